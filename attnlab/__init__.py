@@ -1,0 +1,44 @@
+"""The Python API. Names are imported on first use, so that `--help` loads no JAX.
+
+config = attnlab.make_config("small", {"data.train": "train.en,train.de"})
+attnlab.train(config, "runs/small")
+attnlab.load("runs/small").predict(["a dog runs ."])
+"""
+
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attnlab.config_files import make_config
+    from attnlab.experiments.single import train
+    from attnlab.runs.run import Run, load
+    from configs.errors import UserError
+    from model.sequences import Sequences
+
+__all__ = ["Run", "Sequences", "UserError", "load", "make_config", "train"]
+
+_HOMES = {
+    "Run": "attnlab.runs.run",
+    "Sequences": "model.sequences",
+    "UserError": "configs.errors",
+    "load": "attnlab.runs.run",
+    "make_config": "attnlab.config_files",
+    "train": "attnlab.experiments.single",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'attnlab' has no attribute {name!r}")
+    # These two install as top-level packages, under names that users give their own files.
+    for package in ("model", "configs"):
+        spec = importlib.util.find_spec(package)
+        if spec and spec.origin and Path(spec.origin).resolve().parents[1] != Path(__file__).resolve().parents[1]:
+            raise ImportError(f"{spec.origin} hides attnlab's own `{package}` package. Rename it, or run `python -P`.")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Files -> pairs of sentences -> token arrays on disk -> packed batches."""

@@ -1,0 +1,49 @@
+"""Pairs from a .jsonl file: an object or a list on each line."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from attnlab.data import columns
+from configs.errors import UserError
+from configs.paths import flatten
+
+
+def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> Iterator[tuple[str, str]]:
+    keys: list[str] = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        where = f"{name}, line {number},"
+        record = _record(line, where)
+        # The first record turns indices into names, because later ones may order their keys differently.
+        keys = keys or [list(record)[index] for index in columns.find(list(record), choice, name)]
+        source, target = (_text(record, key, where) for key in keys)
+        yield source, target
+
+
+def _record(line: str, where: str) -> dict[str, Any]:
+    try:
+        value = json.loads(line, parse_int=str, parse_float=str)
+        if isinstance(value, list):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            return {columns.normal(key): field for key, field in flatten(value).items()}
+    except json.JSONDecodeError as error:
+        raise UserError(f"{where} is not JSON: {error.msg} at character {error.colno}.") from None
+    except RecursionError:
+        raise UserError(f"{where} is nested too deeply.") from None
+    raise UserError(f"{where} is neither an object nor a list.")
+
+
+def _text(record: dict[str, Any], key: str, where: str) -> str:
+    if key not in record:
+        raise UserError(f"{where} has no field {key!r}.")
+    value = "" if record[key] is None else record[key]
+    if not isinstance(value, str):
+        raise UserError(f"{where} has a {type(value).__name__} in {key!r}, not text.")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{where} has half of a surrogate pair in {key!r}.") from None
+    return value

@@ -1,0 +1,34 @@
+"""The data sets that can be given by name. docs/data.md credits their makers."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+
+from attnlab.data.scan import scan_pairs
+
+
+@dataclasses.dataclass(frozen=True)
+class KnownSet:
+    header: tuple[str, str]  # The names of the two sides, in the order in which they are stored.
+    # For each split, one table, or two aligned files with {} for the side. A set with no splits has only "train".
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    columns: str = "0,1"  # The direction, unless data.columns gives another.
+    generate: Callable[[], Iterator[tuple[str, str]]] | None = None
+
+
+def _multi30k(folder: str, language: str) -> KnownSet:
+    stems = {"train": "train", "valid": "val", "test": "test2016"}
+    return KnownSet(("en", language), {split: f"{folder}/{stem}.{{}}.gz" for split, stem in stems.items()})
+
+
+KNOWN_SETS = {
+    "scan": KnownSet(("command", "actions"), generate=scan_pairs),
+    "multi30k": _multi30k("multi30k", "de"),
+    "multi30k_tok": _multi30k("multi30k/tok", "de"),
+    "multi30k_en_fr": _multi30k("multi30k", "fr"),
+    "tatoeba_zh_en": KnownSet(("en", "zh"), {"train": "tatoeba-zh-en/cmn.txt.gz"}, columns="zh,en"),
+    "tatoeba_de_en": KnownSet(("de", "en"), {"train": "tatoeba-de-en/tatoeba.{}.gz"}),
+    "wmt_10k": KnownSet(("en", "de"), {"train": "wmt/train10k.tok.{}.gz"}),
+    "news_commentary_20k": KnownSet(("en", "de"), {"train": "wmt/newscommentary20k.lc.{}.gz"}),
+    "newstest2013": KnownSet(("en", "de"), {"train": "wmt/newstest2013.{}.gz"}),
+    "newstest2014": KnownSet(("en", "de"), {"train": "wmt/newstest2014.{}.gz"}),
+}

@@ -1,0 +1,111 @@
+"""Packing examples into rows, so that almost no slot of a batch is padding.
+
+An example has one sequence on each side: source, then target. A row has a fixed number of slots on each side.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnlab.data.token_arrays import TokenArray
+from model.sequences import Sequences
+
+_POOL = 1024  # Examples that are packed among themselves. More fill rows better, in more time.
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Row r holds `examples[offsets[r]:offsets[r + 1]]`."""
+
+    slots: tuple[int, ...]
+    examples: np.ndarray
+    offsets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def members(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For every example in `rows`: its index, its row's place in `rows`, and its segment."""
+        counts = self.offsets[rows + 1] - self.offsets[rows]
+        rank = _ranks(counts)
+        return (
+            self.examples[np.repeat(self.offsets[rows], counts) + rank],
+            np.repeat(np.arange(len(rows)), counts),
+            rank + 1,
+        )
+
+    def gather(self, sides: Sequence[TokenArray], rows: np.ndarray) -> tuple[Sequences, ...]:
+        examples, row, segment = self.members(rows)
+        batch = []
+        for side, slots in zip(sides, self.slots, strict=True):
+            lengths = side.lengths[examples]
+            positions = _ranks(lengths)
+            filled = np.arange(slots) < np.bincount(row, lengths, len(rows))[:, None]
+            sequences = Sequences(*np.zeros((3, len(rows), slots), np.int32))
+            sequences.tokens[filled] = side.tokens[np.repeat(side.starts[examples], lengths) + positions]
+            sequences.positions[filled] = positions
+            sequences.segments[filled] = np.repeat(segment, lengths)
+            batch.append(sequences)
+        return tuple(batch)
+
+
+def pack(sides: Sequence[TokenArray], batch_tokens: int) -> list[Rows]:
+    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples."""
+    lengths = np.stack([side.lengths for side in sides], axis=1)
+    order = np.random.default_rng(0).permutation(len(lengths))
+    usual = _usual_slots(lengths)
+    longest = np.maximum(usual, _round_up(lengths.max(axis=0)))
+    is_long = (lengths[order] > usual).any(axis=1)
+    if not is_long.any():
+        return [first_fit(lengths, order, usual)]
+    # Ordinary examples top the long ones up to two batches, so that a step never rests on a handful of sentences.
+    targets = lengths[order, -1]
+    is_long |= np.cumsum(np.where(is_long, 0, targets)) <= 2 * batch_tokens - targets[is_long].sum()
+    if is_long.all() or (targets[is_long].sum() > targets.sum() / 4 and (longest <= 2 * usual).all()):
+        return [first_fit(lengths, order, longest)]
+    return [first_fit(lengths, order[~is_long], usual), first_fit(lengths, order[is_long], longest)]
+
+
+def first_fit(lengths: np.ndarray, examples: np.ndarray, slots: np.ndarray) -> Rows:
+    """First-fit decreasing within each pool of examples. The pools advance in lockstep, so NumPy does the work."""
+    pools = -(-len(examples) // _POOL)
+    per_pool = -(-len(examples) // pools)
+    # Pools are padded with examples of no length, numbered -1.
+    pooled = np.pad(examples, (0, pools * per_pool - len(examples)), constant_values=-1).reshape(per_pool, pools).T
+    sizes = np.where(pooled >= 0, lengths.T.astype(np.int16)[:, pooled], np.int16(0))
+    order = np.argsort(-(sizes / slots[:, None, None].astype(np.float32)).sum(axis=0), axis=1, kind="stable")
+    pooled, sizes = np.take_along_axis(pooled, order, 1), np.take_along_axis(sizes, order[None], 2)
+
+    room = np.tile(slots.astype(np.int16)[:, None, None], (1, pools, per_pool))
+    row, pool, opened = np.empty_like(pooled), np.arange(pools), 1
+    for turn in range(per_pool):
+        size = sizes[:, :, turn]
+        row[:, turn] = (room[:, :, : opened + 1] >= size[:, :, None]).all(axis=0).argmax(axis=1)
+        room[:, pool, row[:, turn]] -= size
+        opened = max(opened, row[:, turn].max() + 1)
+
+    row = (row + pool[:, None] * per_pool)[pooled >= 0]
+    counts = np.bincount(row)
+    offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])])
+    return Rows(tuple(slots.tolist()), pooled[pooled >= 0][np.argsort(row, kind="stable")], offsets)
+
+
+def _usual_slots(lengths: np.ndarray) -> np.ndarray:
+    """Room for three average examples, and for those that hold 99% of the tokens. Attention costs more in longer rows.
+
+    The target side is a power of two, so that rows divide a batch evenly; the source side is in proportion to it.
+    """
+    mean = lengths.mean(axis=0)
+    common = np.array([np.quantile(side, 0.99, weights=side, method="inverted_cdf") for side in lengths.T])
+    target = 2 ** np.ceil(np.log2(max(16, 3 * mean[-1], common[-1])))
+    return _round_up(np.maximum(common, target * mean / mean[-1] - 0.5))
+
+
+def _round_up(lengths: np.ndarray) -> np.ndarray:
+    return (np.ceil(lengths / 8) * 8).astype(np.int64)
+
+
+def _ranks(counts: np.ndarray) -> np.ndarray:
+    """0 to count - 1 for each count, end to end."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -1,0 +1,91 @@
+"""The local devices: what suits them, and how work is spread over them."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from attnlab.storage import cache_directory
+from configs.errors import UserError
+from configs.schema import TrainConfig
+from model.compute import Compute
+
+AXIS = "devices"
+
+
+def enable_compilation_cache() -> None:
+    """Keeps compiled programs on disk, unless the user has already told JAX where to."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def describe() -> str:
+    return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
+
+
+def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> Compute:
+    """The fastest way to compute on `device`, within what `train.precision` and `train.attention` allow."""
+    device = device or jax.local_devices()[0]
+    # NVIDIA's GPUs have bfloat16 and cuDNN's attention from Ampere, which is compute capability 8.0.
+    ampere = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+    ampere = ampere and float(device.compute_capability) >= 8
+    automatic = "bfloat16" if ampere or device.platform == "tpu" else "float32"
+    precision = automatic if train.precision == "auto" else train.precision
+    # cuDNN's attention cannot be mapped over members.
+    has_cudnn = ampere and precision == "bfloat16" and members == 1
+    return Compute(jnp.dtype(precision), train.attention if has_cudnn else "xla")
+
+
+def compiler_options() -> dict[str, Any]:
+    # cuBLAS beats XLA's Triton products on the training step, and there is less to autotune.
+    return {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else {}
+
+
+def replicate(tree: Any) -> Any:
+    """Puts a whole copy of `tree` on every local device."""
+    return jax.device_put(tree, NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec()))
+
+
+def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """Adds rows of zeros, which as segments are padding."""
+    if len(array) == rows:
+        return array
+    return np.concatenate([array, np.zeros((rows - len(array), *array.shape[1:]), array.dtype)])
+
+
+class RowMap:
+    """Compiles `function(params, batch)` once for each shape, and gives each device a share of the batch's rows."""
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0))
+        self.compiled: dict[Any, Any] = {}
+
+    def __call__(self, params: Any, batch: Any) -> Any:
+        count, rows = jax.local_device_count(), len(jax.tree.leaves(batch)[0])
+        share = -(-rows // count)
+        shards = jax.tree.map(lambda x: pad_rows(x, count * share).reshape(count, share, *x.shape[1:]), batch)
+        shapes = tuple(x.shape for x in jax.tree.leaves(shards))
+        if shapes not in self.compiled:
+            self.compiled[shapes] = self._mapped.lower(params, shards).compile(compiler_options())
+        result = self.compiled[shapes](params, shards)
+        return jax.tree.map(lambda x: np.asarray(x).reshape(count * share, *x.shape[2:])[:rows], result)
+
+
+@contextlib.contextmanager
+def out_of_memory_advice(advice: str) -> Iterator[None]:
+    """Turns running out of memory into a message that names the setting to change."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError, ValueError) as error:
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+            raise UserError(f"Out of memory {advice}") from error
+        raise

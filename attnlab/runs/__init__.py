@@ -1,0 +1,1 @@
+"""The run directory: its format, its checkpoints, and loading it."""

@@ -1,0 +1,42 @@
+"""Whether a config continues the run that a directory holds."""
+
+from collections.abc import Mapping
+
+from configs.errors import UserError
+from configs.fields import Role
+from configs.paths import override, values
+from configs.schema import Config
+
+
+def resolve(config: Config, stored: Config | None = None) -> Config:
+    """Fills in the settings that default to others. A decay's length is fixed when its run is first launched."""
+    optim = config.optim
+    changes: dict[str, float] = {"optim.lr": optim.lr or (config.model.width * optim.warmup) ** -0.5}
+    if optim.decays_to_zero:
+        decay_steps = optim.decay_steps or (stored and stored.optim.decay_steps) or config.train.steps
+        if config.train.steps > decay_steps:
+            raise UserError(
+                f"train.steps={config.train.steps} goes past optim.decay_steps={decay_steps}, where the learning rate "
+                "reaches zero. To train on, start a new run from these weights: give another --workdir, "
+                "--config.train.init_from=THIS_WORKDIR and --config.optim.decay_steps=0."
+            )
+        changes["optim.decay_steps"] = decay_steps
+    return override(config, changes)
+
+
+def check_settings(config: Config, stored: Config) -> None:
+    before, now = (values(each, Role.MEMBER, Role.COMPILE, Role.DATA) for each in (stored, config))
+    changed = [
+        f"{path} was {before.get(path)!r} and is now {now[path]!r}" for path in now if before.get(path) != now[path]
+    ]
+    _refuse(changed)
+
+
+def check_data(fingerprints: Mapping[str, str], stored: Mapping[str, str]) -> None:
+    paths = sorted(path for path in {*fingerprints, *stored} if fingerprints.get(path) != stored.get(path))
+    _refuse([f"{path} does not hold what it did" for path in paths])
+
+
+def _refuse(changes: list[str]) -> None:
+    if changes:
+        raise UserError(f"Cannot resume: {'; '.join(changes)}. Undo that, or give another --workdir for a new run.")

@@ -1,0 +1,35 @@
+"""Scores of generated text against references, each from 0 to 100."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sacrebleu.metrics import BLEU, CHRF
+
+_HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f]")
+_KANA = re.compile("[\u3040-\u30ff]")
+# Thai, Lao, Tibetan, Burmese and Khmer.
+_OTHER_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
+
+
+def bleu_tokenizer_for(references: Sequence[str]) -> str:
+    """sacreBLEU's default splits at spaces, so in a script without them it would score whole sentences as words."""
+    text = "".join(references)
+    han, kana, other = (len(script.findall(text)) for script in (_HAN, _KANA, _OTHER_UNSPACED))
+    if han + kana + other <= 0.2 * sum(map(str.isalpha, text)):
+        return "13a"
+    return "zh" if han > 10 * (kana + other) else "char"
+
+
+def text_metrics(hypotheses: Sequence[str], references: Sequence[str], bleu_tokenizer: str) -> dict[str, Any]:
+    # Strict, because sacreBLEU scores lists of unequal lengths without complaint.
+    exact = sum(hypothesis == reference for hypothesis, reference in zip(hypotheses, references, strict=True))
+    tokenizer = bleu_tokenizer_for(references) if bleu_tokenizer == "auto" else bleu_tokenizer
+    bleu, chrf = BLEU(tokenize=tokenizer, force=True), CHRF()
+    return {
+        "bleu": bleu.corpus_score(hypotheses, [references]).score,
+        "chrf": chrf.corpus_score(hypotheses, [references]).score,
+        "exact_match": 100 * exact / len(references),
+        "signature": str(bleu.get_signature()),
+        "chrf_signature": str(chrf.get_signature()),
+    }

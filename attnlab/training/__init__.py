@@ -1,0 +1,1 @@
+"""The pure step, the optimisers, and the loop around them."""

@@ -1,0 +1,82 @@
+"""Cutting a run into dispatches, each of several steps, and laying their batches out for the devices."""
+
+import collections
+import concurrent.futures
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from attnlab import devices
+from attnlab.data.batches import PackedBatches
+from configs.schema import TrainConfig
+
+_MOST_STEPS = 25
+_PREFETCHED = 2
+# A CPU is fastest on parts this small, because their activations stay in its cache.
+_CPU_PART_SLOTS = 256
+
+
+class Dispatch(NamedTuple):
+    end: int  # The number of updates made once this has run.
+    steps: int
+    shape: int
+    batches: Any
+
+
+class Dispatcher:
+    def __init__(self, batches: PackedBatches, train: TrainConfig, parameters: int) -> None:
+        self._batches, self._accumulation = batches, train.accumulation
+        # About a second or two of work: long enough to hide the host, and short enough to show progress.
+        flops = jax.local_device_count() * (1e11 if devices.on_cpu() else 3e14)
+        self.steps = int(np.clip(flops / (6 * parameters * train.batch_tokens), 1, _MOST_STEPS))
+
+    def layout(self, shape: int) -> tuple[int, int, int]:
+        """Devices, parts on each, and rows in each part. Rows of padding make up any remainder."""
+        count = jax.local_device_count()
+        share = -(-self._batches.rows_per_batch[shape] // count)
+        parts = min(self._accumulation or 1, share)
+        if not self._accumulation and devices.on_cpu():
+            parts = -(-share // max(1, _CPU_PART_SLOTS // self._batches.groups[shape].slots[-1]))
+        return count, parts, -(-share // parts)
+
+    def assemble(self, first: int, count: int) -> Dispatch:
+        """`count` batches of one shape, as [devices, one member, steps, parts, rows, ...]."""
+        shape = self._batches.shape_of(first)
+        layout = self.layout(shape)
+
+        def arrange(*steps: np.ndarray) -> np.ndarray:
+            arranged = np.zeros((layout[0], 1, self.steps, *layout[1:], *steps[0].shape[1:]), steps[0].dtype)
+            for index, rows in enumerate(steps):
+                arranged[:, 0, index] = devices.pad_rows(rows, np.prod(layout)).reshape(*layout, *rows.shape[1:])
+            return arranged
+
+        batches = jax.tree.map(arrange, *(self._batches[step] for step in range(first, first + count)))
+        return Dispatch(first + count, count, shape, batches)
+
+    def examples(self, first: int, last: int) -> list[Dispatch]:
+        """A dispatch of each shape that occurs from batch `first` up to `last`."""
+        starts: dict[int, int] = {}
+        for step in range(first, last):
+            starts.setdefault(self._batches.shape_of(step), step)
+            if len(starts) == len(self._batches.groups):
+                break
+        return [self.assemble(step, 1) for step in starts.values()]
+
+    def prefetch(self, first: int, last: int, stops_at: Callable[[int], bool]) -> Iterator[Dispatch]:
+        """Batches `first` up to `last`, built ahead on another thread. No dispatch runs past a stop."""
+        with concurrent.futures.ThreadPoolExecutor(1) as builder:
+            ahead: collections.deque[concurrent.futures.Future[Dispatch]] = collections.deque()
+            while first < last or ahead:
+                while first < last and len(ahead) <= _PREFETCHED:
+                    end, shape = first + 1, self._batches.shape_of(first)
+                    while (
+                        end < min(last, first + self.steps)
+                        and not stops_at(end)
+                        and self._batches.shape_of(end) == shape
+                    ):
+                        end += 1
+                    ahead.append(builder.submit(self.assemble, first, end - first))
+                    first = end
+                yield ahead.popleft().result()

@@ -1,0 +1,64 @@
+"""What a person sees of training: the progress bar, sample outputs, metrics.jsonl and TensorBoard."""
+
+import contextlib
+import datetime
+import html
+from collections.abc import Iterator, Sequence
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from tensorboardX import SummaryWriter
+
+from attnlab.data.sources import Pair
+from attnlab.messages import console, say
+from attnlab.runs.directory import Metrics, RunDirectory
+
+_SAMPLES = 3
+
+
+class Monitor:
+    def __init__(self, directory: RunDirectory, bar: Progress, board: SummaryWriter, step: int, last_step: int) -> None:
+        self._directory, self._bar, self._board, self._last_step = directory, bar, board, last_step
+        self._task = bar.add_task("compiling", completed=step, total=last_step)
+        self._status = ""
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, directory: RunDirectory, step: int, last_step: int) -> Iterator["Monitor"]:
+        """Forgets what an earlier launch logged after `step`."""
+        directory.forget_metrics_after(step)
+        columns = BarColumn(bar_width=20), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
+        bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2)
+        with bar, SummaryWriter(str(directory.path / "tensorboard"), purge_step=step + 1, flush_secs=10) as board:
+            yield cls(directory, bar, board, step, last_step)
+
+    def progress(self, line: Metrics, seconds_per_step: float) -> None:
+        left = datetime.timedelta(seconds=round(seconds_per_step * (self._last_step - line["step"])))
+        self._status = f"loss {line['loss']:.3f}  {line['tokens_per_second']:,.0f} tokens/s  {left} left"
+        self._bar.update(self._task, completed=line["step"], description=self._status)
+
+    def log_training(self, line: Metrics) -> None:
+        self._log(line)
+        if not console.is_terminal:  # A log file gets lines in place of the bar.
+            say(f"step {line['step']}/{self._last_step}  {self._status}")
+
+    def validating(self) -> None:
+        self._bar.update(self._task, description="validating")
+
+    def log_validation(self, line: Metrics, pairs: Sequence[Pair], outputs: Sequence[str]) -> None:
+        self._log(line)
+        scores = "  ".join(f"{name} {line[name]:.2f}" for name in ("perplexity", "bleu", "chrf", "exact_match"))
+        cut = f"  ({line['truncated']:,} outputs cut at the length limit)" if line["truncated"] else ""
+        shown = sorted({len(pairs) * (2 * n + 1) // (2 * _SAMPLES) for n in range(_SAMPLES)})
+        samples = "\n".join(
+            f"  source     {pairs[i].source}\n  reference  {pairs[i].target}\n  output     {outputs[i]}\n"
+            for i in shown
+        )
+        say(f"\nValidation at step {line['step']}: loss {line['loss']:.3f}  {scores}{cut}\n{samples}")
+        # TensorBoard renders text as Markdown, except inside <pre>.
+        self._board.add_text("valid/samples", f"<pre>{html.escape(samples)}</pre>", line["step"])
+
+    def _log(self, line: Metrics) -> None:
+        self._directory.append_metrics(line)
+        for name, value in line.items():
+            if isinstance(value, float):
+                self._board.add_scalar(f"{line['split']}/{name}", value, line["step"])

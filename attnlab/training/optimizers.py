@@ -1,0 +1,64 @@
+"""Optimisers by name. Each gives a direction; weight decay and the learning rate are applied to all alike."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from configs.schema import OptimConfig
+
+
+def adam(config: OptimConfig) -> optax.GradientTransformation:
+    return optax.scale_by_adam(config.beta1, config.beta2, config.epsilon)
+
+
+def muon(config: OptimConfig) -> optax.GradientTransformation:
+    """Jordan et al. (2024) for the matrices of linear maps, and Adam for embeddings and vectors."""
+
+    def labels(params: Any) -> Any:
+        return jax.tree.map_with_path(lambda path, x: "muon" if path[-1].key == "kernel" else "adam", params)
+
+    stacks = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
+    orthogonal = optax.contrib.scale_by_muon(weight_dimension_numbers=lambda tree: jax.tree.map(lambda _: stacks, tree))
+    # An orthogonal matrix has a root mean square of max(shape) ** -0.5, and Adam's updates one of about 0.2.
+    to_adams_size = optax.stateless_with_tree_map(lambda update, _: update * 0.2 * max(update.shape) ** 0.5)
+    return optax.partition(
+        {"muon": optax.chain(_stacked_by_shape(orthogonal), to_adams_size), "adam": adam(config)}, labels
+    )
+
+
+OPTIMIZERS: dict[str, Callable[[OptimConfig], optax.GradientTransformation]] = {
+    "adam": adam,
+    "adamw": adam,  # The same direction. Only this name admits optim.weight_decay.
+    "muon": muon,
+}
+
+
+def make_optimizer(config: OptimConfig, rate: Any = 0.0, weight_decay: Any = 0.0) -> optax.GradientTransformation:
+    """The state depends on neither `rate` nor `weight_decay`, which may be traced."""
+    decayed = optax.stateless_with_tree_map(lambda update, x: update + weight_decay * x if x.ndim > 1 else update)
+    return optax.chain(OPTIMIZERS[config.name](config), decayed, optax.scale(-rate))
+
+
+def _stacked_by_shape(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Gives `inner` one stack for each shape, so that it runs a few batched products and not hundreds of small ones."""
+
+    def stack(tree: Any) -> dict[str, jax.Array]:
+        groups = collections.defaultdict(list)
+        for leaf in jax.tree.leaves(tree):
+            groups[_shape_name(leaf)].append(leaf)
+        return {name: jnp.stack(leaves) for name, leaves in groups.items()}
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        stacks, state = inner.update(stack(updates), state)
+        remaining = {name: iter(stacked) for name, stacked in stacks.items()}
+        return jax.tree.map(lambda leaf: next(remaining[_shape_name(leaf)]), updates), state
+
+    return optax.GradientTransformation(lambda params: inner.init(stack(params)), update)
+
+
+def _shape_name(array: jax.Array) -> str:
+    return "x".join(map(str, array.shape))

@@ -1,0 +1,108 @@
+"""The training step: a pure function, mapped over devices and over the members of a group."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from attnlab.devices import AXIS
+from attnlab.training.optimizers import make_optimizer
+from attnlab.training.schedules import learning_rate
+from attnlab.training.state import Hyper, State
+from configs.schema import OptimConfig
+
+Sums = dict[str, jax.Array]
+# (params, carry, batch, keys_B2, hyper) -> (sums, carry). The sums include `objective` and `tokens`.
+Loss = Callable[[Any, Any, Any, jax.Array, Hyper], tuple[Sums, Any]]
+
+
+def make_step(loss: Loss, config: OptimConfig) -> Any:
+    """`step(state, hyper, batches, count) -> (state, metrics)` makes `count` updates for each member of a group.
+
+    `state` and `hyper` have a leading member axis, and `state` is donated. The arrays of `batches` are
+    [devices, members, steps, parts, rows, ...], of which the first `count` steps are used. Each of `metrics` is
+    [members, steps], and zero where no update was made.
+    """
+
+    def one_member(count: jax.Array, state: State, hyper: Hyper, batches: Any) -> tuple[State, Sums]:
+        def advance(index: jax.Array, so_far: tuple[State, Sums]) -> tuple[State, Sums]:
+            state, metrics = update(loss, config, so_far[0], hyper, _take(batches, index))
+            return state, {name: so_far[1][name].at[index].set(metrics[name]) for name in _METRICS}
+
+        steps = len(jax.tree.leaves(batches)[0])
+        return lax.fori_loop(0, count, advance, (state, dict.fromkeys(_METRICS, jnp.zeros(steps))))
+
+    def all_members(state: State, hyper: Hyper, batches: Any, count: jax.Array) -> tuple[State, Sums]:
+        if len(state.step) > 1:
+            return jax.vmap(functools.partial(one_member, count))(state, hyper, batches)
+        # A group of one drops the axis instead of mapping it, because cuDNN's attention cannot be mapped.
+        return jax.tree.map(lambda x: x[None], one_member(count, *_take((state, hyper, batches), 0)))
+
+    return jax.pmap(all_members, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
+
+
+_METRICS = ("updated", "objective", "loss", "tokens", "grad_norm", "lr")
+
+
+def update(loss: Loss, config: OptimConfig, state: State, hyper: Hyper, parts: Any) -> tuple[State, Sums]:
+    """One update of one member, from this device's share of the batch."""
+    step = state.step + 1
+    gradients, sums, carry = summed_gradients(loss, state, hyper, parts)
+    # Dividing only after the sum over parts and devices gives every token the same weight, wherever it is.
+    tokens = jnp.maximum(sums["tokens"], 1)
+    norm = optax.tree.norm(gradients) / tokens
+    limit = hyper["optim.clip_norm"]
+    gradients = optax.tree.scale(jnp.where((limit > 0) & (norm > limit), limit / norm, 1) / tokens, gradients)
+
+    rate = learning_rate(config.schedule, step, hyper)
+    optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"])
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+    params = optax.apply_updates(state.params, updates)
+    average = None
+    if state.average is not None:
+        # The average's memory grows with the run, so that it soon forgets the initial weights.
+        decay = jnp.minimum(config.average_decay, step / (step + 9))
+        average = optax.incremental_update(params, state.average, 1 - decay)
+
+    # A member that has finished, been stopped or gone non-finite keeps its last good state.
+    good = state.active & (step <= hyper["train.steps"]) & jnp.isfinite(sums["objective"] + norm)
+    updated = State(step, good, params, optimizer_state, average, carry)
+    metrics = sums | {"updated": jnp.float32(1), "grad_norm": norm, "lr": rate}
+    return optax.tree.where(good, updated, state)._replace(active=good), {
+        name: jnp.where(good, value, 0) for name, value in metrics.items()
+    }
+
+
+def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tuple[Any, Sums, Any]:
+    """The gradient of the summed objective and the sums, over all parts and devices, and the new carry."""
+    count, rows = jax.tree.leaves(parts)[0].shape[:2]
+    # A row's dropout depends on the seed, the step and its place in the global batch, not on how that is split.
+    step_key = jax.random.fold_in(jax.random.key(hyper["seed"]), state.step)
+    global_rows = lax.axis_index(AXIS) * count * rows + jnp.arange(count * rows)
+    keys = jax.random.key_data(jax.vmap(jax.random.fold_in, (None, 0))(step_key, global_rows)).reshape(count, rows, -1)
+
+    @functools.partial(jax.grad, has_aux=True)
+    def differentiate(params: Any, carry: Any, part: Any, keys_B2: jax.Array) -> tuple[jax.Array, tuple[Sums, Any]]:
+        sums, carry = loss(params, carry, part, keys_B2, hyper)
+        return sums["objective"], (sums, carry)
+
+    def accumulate(so_far: tuple[Any, Any], inputs: tuple[Any, jax.Array]) -> tuple[tuple[Any, Any], Sums]:
+        gradients, (sums, carry) = differentiate(state.params, so_far[1], *inputs)
+        return (optax.tree.add(so_far[0], gradients), carry), sums
+
+    if count == 1:
+        gradients, (sums, carry) = differentiate(state.params, state.carry, *_take((parts, keys), 0))
+    else:
+        (gradients, carry), each = lax.scan(
+            accumulate, (optax.tree.zeros_like(state.params), state.carry), (parts, keys)
+        )
+        sums = jax.tree.map(jnp.sum, each)
+    return *lax.psum((gradients, sums), AXIS), carry
+
+
+def _take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda x: x[index], tree)

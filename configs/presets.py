@@ -1,0 +1,75 @@
+"""Named configs, each written as a difference from another. docs/results.md has their scores and times."""
+
+from collections.abc import Callable
+
+from configs.paths import override
+from configs.schema import Config
+
+
+def base() -> Config:
+    """Vaswani et al. (2017), the base model. Needs data.train."""
+    return override(Config(), {"decode.length_ratio": 1.0})
+
+
+def big() -> Config:
+    """Vaswani et al. (2017), the big model. Needs data.train."""
+    return override(
+        base(),
+        {
+            "model": {"width": 1024, "mlp_width": 4096, "heads": 16, "dropout": 0.3},
+            "train": {"steps": 300_000, "checkpoint_every": 600, "eval_every": 3000, "keep_checkpoints": 20},
+        },
+    )
+
+
+def multi30k_tiny() -> Config:
+    """Transformer-Tiny of Wu et al. (2021), on tokenised Multi30k, English to German. Minutes on a GPU."""
+    return override(
+        Config(),
+        {
+            "data": {"train": "multi30k_tok", "vocab_size": 10_000},
+            "model": {"width": 128, "mlp_width": 256, "heads": 4, "dropout": 0.3},
+            "model.encoder_layers": 4,
+            "model.decoder_layers": 4,
+            "optim": {"lr": 0.005, "warmup": 2000, "epsilon": 1e-8, "average_decay": 0.998},
+            "train": {"steps": 8000, "batch_tokens": 8192, "eval_every": 1000, "checkpoint_every": 1000},
+            "decode": {"beam": 5, "normalization": "length", "length_penalty": 1.0, "bleu_tokenizer": "none"},
+        },
+    )
+
+
+def small() -> Config:
+    """For tens of thousands of your own pairs. Minutes on a laptop. Needs data.train."""
+    return override(
+        Config(),
+        {
+            "data.vocab_size": 5000,
+            "model": {"width": 128, "mlp_width": 256, "heads": 4, "norm": "pre"},
+            "model.encoder_layers": 2,
+            "model.decoder_layers": 2,
+            "optim": {"name": "muon", "lr": 0.01, "warmup": 100, "schedule": "linear", "weight_decay": 0.1},
+            "optim.clip_norm": 1.0,
+            "train": {"steps": 1500, "batch_tokens": 2048, "log_every": 50, "eval_every": 500},
+            "train.checkpoint_every": 250,
+            "decode": {"beam": 5, "normalization": "length", "length_penalty": 1.0},
+        },
+    )
+
+
+def quickstart() -> Config:
+    """SCAN commands to actions (Lake and Baroni, 2018), generated on the spot. No download."""
+    return override(
+        small(),
+        {
+            "data.train": "scan",
+            "model": {"width": 64, "mlp_width": 128, "dropout": 0.0},
+            "optim.lr": 0.006,
+            "train": {"steps": 1000, "label_smoothing": 0.0},
+            "decode.beam": 1,
+        },
+    )
+
+
+PRESETS: dict[str, Callable[[], Config]] = {
+    preset.__name__: preset for preset in (quickstart, small, multi30k_tiny, base, big)
+}

@@ -1,0 +1,1 @@
+"""Faster forms of plain functions. Each is tested against the plain version, in values and gradients."""

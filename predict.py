@@ -1,0 +1,9 @@
+"""Translates standard input: one line out for each line in.
+
+python predict.py --workdir=runs/mine --beam=4 < in.en > out.de
+"""
+
+from attnlab.cli.predict import main
+
+if __name__ == "__main__":
+    main()
