@@ -1,6 +1,7 @@
 """The local devices: what suits them, and how work is spread over them."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,13 +16,19 @@ from configs.schema import TrainConfig
 from model.compute import Compute
 
 AXIS = "devices"
+_MOST_CPU_DEVICES = 4  # Each holds its own copy of the model and repeats the optimiser's work.
 
 
-def enable_compilation_cache() -> None:
-    """Keeps compiled programs on disk, unless the user has already told JAX where to."""
+def configure() -> None:
+    """Tunes JAX, leaving alone whatever the user has already set."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # Cores that each work on their own rows are faster than cores that share every small operation.
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with contextlib.suppress(RuntimeError):  # Too late, if the user's program has already run JAX.
+            jax.config.update("jax_num_cpu_devices", min(cores, _MOST_CPU_DEVICES))
 
 
 def on_cpu() -> bool:
@@ -85,6 +92,8 @@ def out_of_memory_advice(advice: str) -> Iterator[None]:
     """Turns running out of memory into a message that names the setting to change."""
     try:
         yield
+    except UserError:
+        raise
     except (MemoryError, jax.errors.JaxRuntimeError, ValueError) as error:
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise UserError(f"Out of memory {advice}") from error

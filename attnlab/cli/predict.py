@@ -21,8 +21,8 @@ def main() -> None:
     def predict() -> None:
         run = trained.load(parsed)
         lines = decode_lines(sys.stdin.buffer, "Standard input", parsed["encoding"].value)
-        first_line = 1
-        while chunk := list(itertools.islice(lines, 1 if sys.stdin.isatty() else _CHUNK_LINES)):
+        first_line, chunk_lines = 1, 1 if sys.stdin.isatty() else _CHUNK_LINES
+        while chunk := list(itertools.islice(lines, chunk_lines)):
             print(*run.predict(chunk, first_line=first_line), sep="\n", flush=True)
             first_line += len(chunk)
 

@@ -15,7 +15,7 @@ from configs.schema import Config
 
 def train(config: Config, workdir: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     """Trains or resumes, and returns the best checkpoint's scores on `valid` and, if there is one, on `test`."""
-    devices.enable_compilation_cache()
+    devices.configure()
     directory = RunDirectory(workdir)
     directory.check_ownership()
     with directory.locked():

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -46,13 +47,18 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
         except filelock.Timeout:
             raise UserError(f"Another process is training in {self.path}.") from None
         with held:
-            yield
+            try:
+                yield
+            finally:
+                if is_new and {entry.name for entry in self.path.iterdir()} == {_LOCK}:  # The launch was refused.
+                    shutil.rmtree(self.path, ignore_errors=True)
 
     def create(self, config: Config, corpus: Corpus, facts: Mapping[str, Any]) -> None:
         vocabulary = corpus.vocabulary

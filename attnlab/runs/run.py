@@ -69,7 +69,7 @@ def load(workdir: str | os.PathLike[str], checkpoint: str | int = "best", **deco
 
     `checkpoint` is "best", "last", "average:N" or a step. Keywords change `decode` settings, as in `beam=1`.
     """
-    devices.enable_compilation_cache()
+    devices.configure()
     directory = RunDirectory(workdir)
     config = override(directory.config(), {"decode": decode})
     steps = checkpoints.choose_steps(directory, str(checkpoint))

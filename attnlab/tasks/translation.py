@@ -54,6 +54,11 @@ class Translation:
         self._token_losses = devices.RowMap(lambda params, batch: self._cross_entropy(params, batch, None, 0.0)[1])
         self._search = devices.RowMap(self._search_batch)
 
+    @staticmethod
+    def check(config: Config) -> None:
+        """Refuses a model that cannot be built, before any time goes into data."""
+        FAMILIES[config.model.family](config.model, config.data.vocab_size, config.data.max_length).max_lengths()
+
     def init(self, seed: int) -> Any:
         """Initial weights. Flax derives each one's key from the seed and its path, whatever else the model holds."""
         row = Sequences(*[jax.ShapeDtypeStruct((1, 1), jnp.int32)] * 3)

@@ -15,7 +15,7 @@ from configs.schema import TrainConfig
 _MOST_STEPS = 25
 _PREFETCHED = 2
 # A CPU is fastest on parts this small, because their activations stay in its cache.
-_CPU_PART_SLOTS = 256
+_CPU_PART_SLOTS = 512
 
 
 class Dispatch(NamedTuple):

@@ -35,6 +35,8 @@ def launch(config: Config, directory: RunDirectory, after_validation: Callable[[
     if config.train.attention == "cudnn" and compute.attention != "cudnn":
         raise UserError("train.attention=cudnn needs bfloat16 and an NVIDIA GPU from Ampere on.")
 
+    TASKS[config.task].check(config)
+
     parent = RunDirectory(config.train.init_from) if config.train.init_from and not saved else None
     owner = directory if stored else parent
     corpus = TASKS[config.task].prepare(config.data, owner.vocabulary() if owner else None)

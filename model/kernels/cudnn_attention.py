@@ -5,9 +5,6 @@ import jax.numpy as jnp
 
 from model.compute import Compute
 
-# Tests set this to "xla", to run this file's masks and shapes without a GPU.
-IMPLEMENTATION = "cudnn"
-
 
 def applies(compute: Compute, query_BHTK: jax.Array, value_BHSV: jax.Array) -> bool:
     _, heads, queries, key_size = query_BHTK.shape
@@ -28,6 +25,6 @@ def attend(
         value_BHSV.swapaxes(1, 2),
         bias=None if bias_BHTS is None else bias_BHTS.astype(query_BHTK.dtype),
         mask=(mask_BTS | ~has_key_BT1)[:, None],
-        implementation=IMPLEMENTATION,
+        implementation="cudnn",
     )
     return jnp.where(has_key_BT1[..., None], heads_BTHV, 0).swapaxes(1, 2)

@@ -1,0 +1,1 @@
+"""Speed, measured beside peers in one run. docs/performance.md has the method and the figures."""

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+# Before JAX starts. Two devices make every test in this process exercise the sharded path.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+
+import hypothesis
+import pytest
+
+import attnlab
+from tests import toys
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["ATTNLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("ATTNLAB_DATA"):
+        pytest.skip("needs the corpora in ATTNLAB_DATA")
+    return Path(os.environ["ATTNLAB_DATA"])
+
+
+@pytest.fixture(scope="session")
+def toy_config(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy")
+    train, valid = (
+        toys.write_pairs(folder / "train", toys.pairs(90)),
+        toys.write_pairs(folder / "valid", toys.pairs(11, 1)),
+    )
+    return attnlab.make_config("small", toys.SETTINGS | {"data.train": train, "data.valid": valid})
+
+
+@pytest.fixture(scope="session")
+def trained(toy_config, tmp_path_factory):
+    """The directory of a run that has learnt the toy language. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("trained")
+    changes = {
+        "data": {"train": toys.write_pairs(folder / "all", toys.pairs(1500)), "valid": "", "holdout": 30},
+        "train": {"steps": 300, "batch_tokens": 256, "log_every": 50, "eval_every": 100, "checkpoint_every": 100},
+        "model.dropout": 0,
+    }
+    attnlab.train(attnlab.make_config(toy_config, changes), folder / "run")
+    return folder / "run"

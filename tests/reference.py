@@ -1,0 +1,64 @@
+"""The Transformer for one pair of sentences in float64, from the paper's equations. It shares no code with model/."""
+
+import jax
+import numpy as np
+
+
+def logits(config, params, source, decoder_input):
+    params = jax.tree.map(lambda x: np.asarray(x, np.float64), params)
+    d_model, h = config.width, config.heads
+    d_k, d_v = config.key_size or d_model // h, config.value_size or d_model // h
+
+    def affine(p, x):
+        return x @ p["kernel"] + p["bias"]
+
+    def layer_norm(p, x):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * p["scale"] + p["bias"]
+
+    def attention(q, k, v, masked):
+        output = np.zeros((len(q), d_v))
+        for i in range(len(q)):
+            visible = i + 1 if masked else len(k)
+            weights = np.exp(k[:visible] @ q[i] / np.sqrt(d_k))
+            output[i] = weights / weights.sum() @ v[:visible]
+        return output
+
+    def multi_head(p, x, memory, masked=False):
+        q, k, v = (
+            np.split(affine(p[name], y), h, -1) for name, y in (("query", x), ("key", memory), ("value", memory))
+        )
+        return affine(p["output"], np.concatenate([attention(q[i], k[i], v[i], masked) for i in range(h)], -1))
+
+    def residual(p, x, sublayer):
+        if config.norm == "post":
+            return layer_norm(p["norm"], x + sublayer(x))
+        return x + sublayer(layer_norm(p["norm"], x))
+
+    def layer(p, x, memory):
+        masked = memory is not None
+        x = residual(p["self_attention_residual"], x, lambda y: multi_head(p["self_attention"], y, y, masked))
+        if memory is not None:
+            x = residual(p["cross_attention_residual"], x, lambda y: multi_head(p["cross_attention"], y, memory))
+        return residual(
+            p["mlp_residual"], x, lambda y: affine(p["mlp"]["output"], np.maximum(0, affine(p["mlp"]["hidden"], y)))
+        )
+
+    def table(role):
+        return params["embedding" if config.tie_embeddings else f"{role}_embedding"]["embedding"]
+
+    def stack(p, layers, x, position, memory=None):
+        x = x * (np.sqrt(d_model) if config.scale_embeddings else 1)
+        for pos in range(len(x)):
+            if position == "learned":
+                x[pos] += p["position"]["embedding"][pos]
+            for i in range(d_model // 2 if position == "sinusoidal" else 0):
+                x[pos, 2 * i] += np.sin(pos / 10000 ** (2 * i / d_model))
+                x[pos, 2 * i + 1] += np.cos(pos / 10000 ** (2 * i / d_model))
+        for n in range(layers):
+            x = layer(p[f"layers_{n}"], x, memory)
+        return x if config.norm == "post" else layer_norm(p["norm"], x)
+
+    encoder_position = config.encoder_position or config.position
+    memory = stack(params["encoder"], config.encoder_layers, table("source")[source], encoder_position)
+    hidden = stack(params["decoder"], config.decoder_layers, table("target")[decoder_input], config.position, memory)
+    return hidden @ table("output").T

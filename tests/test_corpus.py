@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from attnlab.data import corpus as corpus_module
+from attnlab.data.corpus import prepare
+from attnlab.data.holdout import hold_out
+from attnlab.data.sources import Pair
+from configs.errors import UserError
+from configs.schema import ParallelTextConfig
+from tests.toys import pairs, write_pairs
+
+
+def training_pairs(corpus):
+    sides = (
+        [side.tokens[at : at + n].tolist() for at, n in zip(side.starts, side.lengths, strict=True)]
+        for side in corpus.sides
+    )
+    return list(zip(*map(corpus.vocabulary.decode, sides), strict=True))
+
+
+def config(folder, train, **settings):
+    valid = write_pairs(folder / "valid", pairs(3, 1))
+    return ParallelTextConfig(**{"train": write_pairs(folder / "train", train), "valid": valid} | settings)
+
+
+def test_blank_and_long_pairs_are_dropped_by_reason_and_the_rest_stay_aligned(tmp_path):
+    lines = [("s1", "t1"), ("", "t2"), ("s3", "t3"), ("s4", " "), ("s5", "t5"), ("a b c d e f", "t"), ("s", "x" * 9999)]
+    corpus = prepare(config(tmp_path, lines, max_length=5))
+    assert training_pairs(corpus) == [("s1", "t1"), ("s3", "t3"), ("s5", "t5")]
+    assert corpus.dropped == {"blank source": 1, "blank target": 1, "longer than data.max_length=5": 2}
+    assert isinstance(corpus.sides[0].tokens, np.memmap)
+
+
+def test_bom_and_crlf_change_no_id_reference_or_fingerprint(tmp_path):
+    data = config(tmp_path, pairs(30))
+    plain = prepare(data)
+    for path in list(tmp_path.iterdir()):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    windows = prepare(data)
+    assert windows.sides[0].tokens.filename != plain.sides[0].tokens.filename
+    assert [side.tokens.tolist() for side in windows.sides] == [side.tokens.tolist() for side in plain.sides]
+    assert (windows.examples, windows.fingerprints) == (plain.examples, plain.fingerprints)
+
+
+def test_text_is_tokenised_once_and_an_interrupted_attempt_is_not_kept(tmp_path, monkeypatch):
+    data, tokenize, calls = config(tmp_path, pairs(30)), corpus_module._tokenize, []
+
+    def interrupted_at_first(stream, *rest):
+        calls.append(tokenize(stream if calls else iter([next(stream)]), *rest))
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(corpus_module, "_tokenize", interrupted_at_first)
+    with pytest.raises(KeyboardInterrupt):
+        prepare(data)
+    assert training_pairs(prepare(data)) == training_pairs(prepare(data)) == pairs(30)
+    assert len(calls) == 2
+
+
+def test_held_out_slices_share_no_sentence_and_lose_no_pair(tmp_path):
+    numbers = np.random.default_rng(0).integers(0, 2000, (1000, 2))
+    lines = [(f"{'sS'[n % 2]}ource {a}", f"target{' ' * (n % 2)} {b}") for n, (a, b) in enumerate(numbers)]
+    corpus = prepare(config(tmp_path, lines, valid=""))
+    splits = [training_pairs(corpus), corpus.examples["valid"], corpus.examples["test"]]
+    assert sorted(pair for split in splits for pair in split) == sorted(lines)
+    assert all(50 <= len(split) < 70 for split in splits[1:])
+    sentences = [{tuple(side.lower().split()) for pair in split for side in pair} for split in splits]
+    assert sum(map(len, sentences)) == len(set.union(*sentences))
+
+
+def test_the_tokeniser_never_sees_held_out_text(tmp_path):
+    lines = [(f"{word} {word}", word.upper() + "!") for word in ("qwxz" + chr(ord("a") + n) * 3 for n in range(25))]
+    corpus = prepare(config(tmp_path, lines, valid=""))
+    encode = corpus.vocabulary.encode
+    assert len(encode([training_pairs(corpus)[0][0]])[0]) == 3
+    assert len(encode([corpus.examples["test"][0].source])[0]) > 3
+
+
+def test_the_slices_do_not_depend_on_the_order_of_lines():
+    lines = [Pair(f"s{n}", f"t{n // 2}") for n in range(400)]
+    np.testing.assert_array_equal(hold_out(lines, 2, 10), hold_out(lines[::-1], 2, 10)[::-1])
+
+
+@pytest.mark.parametrize(
+    ("lines", "settings", "message"),
+    [
+        ([], {}, "no pair with text"),
+        ([("a b c", "d")], {"max_length": 2}, r"longer than data\.max_length=2"),
+        ([(f"s{n}", "same") for n in range(99)], {"valid": ""}, r"Set data\.valid"),
+        ([("a", "b")], {"columns": "1,0"}, "does not apply to two aligned files"),
+        ([("a", "b")], {"tokenizer": "bpe"}, r"data\.tokenizer must be byte_bpe"),
+    ],
+)
+def test_data_that_cannot_be_trained_on_is_refused(tmp_path, lines, settings, message):
+    with pytest.raises(UserError, match=message):
+        prepare(config(tmp_path, lines, **settings))

@@ -1,0 +1,127 @@
+import shutil
+
+import jax
+import numpy as np
+import pytest
+import sacrebleu
+from scipy.special import log_softmax
+
+import attnlab
+from attnlab.data.sources import Pair
+from attnlab.runs.directory import RunDirectory
+from attnlab.tasks.text_metrics import bleu_tokenizer_for, text_metrics
+from attnlab.tasks.translation import Translation
+from configs.errors import UserError
+from model.compute import Compute
+from tests import reference, toys
+
+ELEVEN = [*toys.pairs(9, seed=7), ("one two three four", "eins zwei drei fünf"), ("six " * 40, "sechs " * 38)]
+
+
+@pytest.fixture(scope="module")
+def run(trained):
+    return attnlab.load(trained)
+
+
+def test_scores_equal_the_float64_reference_in_the_order_given(run):
+    for (source, target), score in zip(ELEVEN, run.score(ELEVEN), strict=True):
+        source_ids, target_ids = run.vocabulary.encode([source.strip(), target.strip()])
+        logits = reference.logits(run.config.model, run.params, source_ids, [run.vocabulary.start, *target_ids[:-1]])
+        expected = log_softmax(logits, -1)[np.arange(len(target_ids)), target_ids].sum()
+        assert score == (pytest.approx(expected, rel=1e-4, abs=1e-4), len(target_ids))
+
+
+@pytest.mark.parametrize("rows", [2, 4, 16])
+def test_eleven_examples_score_the_same_at_any_batch_size(trained, run, rows):
+    scores, outputs = attnlab.load(trained, batch_tokens=32 * rows).evaluate(ELEVEN)
+    toys.assert_same_scores(scores, run.evaluate(ELEVEN).scores)
+    assert (scores["examples"], scores["tokens"]) == (11, sum(len(target.split()) + 1 for _, target in ELEVEN))
+    assert scores["bleu"] == sacrebleu.corpus_bleu(outputs, [[target.strip() for _, target in ELEVEN]]).score
+    assert scores["perplexity"] == pytest.approx(np.exp(scores["loss"]))
+
+
+def test_a_moved_run_repeats_its_validation_line(trained, tmp_path):
+    moved = shutil.copytree(trained, tmp_path / "elsewhere")
+    scores = attnlab.load(moved, 200).evaluate("valid").scores
+    assert scores | {"split": "valid"} == RunDirectory(trained).metrics("valid")[1]
+
+
+def test_blank_lines_keep_their_places_and_only_wholly_blank_ones_go_unscored(run):
+    scores, outputs = run.evaluate([("one two", "eins zwei"), ("", ""), (" ", "drei"), ("two one", "")])
+    assert (outputs, scores["examples"], scores["tokens"]) == (["eins zwei", "", "", "zwei eins"], 3, 6)
+
+
+def test_the_module_and_its_parameters_are_plain_flax(run):
+    [source] = run.vocabulary.encode(["three one"])
+    start = attnlab.Sequences(np.array([[run.vocabulary.start]]), np.array([[0]]), np.array([[1]]))
+    logits = jax.jit(run.module.apply)({"params": run.params}, toys.rows([source], slots=3), start)
+    assert run.vocabulary.decode([[int(logits.argmax())]]) == ["drei"]
+
+
+def test_decoding_compiles_once_for_each_length_bucket(trained):
+    run, texts = attnlab.load(trained, beam=1), ["one " * words for words in range(1, 51)]
+    first = run.predict(texts)
+    assert len(run._task._search.compiled) == 2
+    assert run.predict(texts[::-1]) == first[::-1]
+    assert len(run._task._search.compiled) == 2
+
+
+def test_a_generated_line_break_stays_inside_its_line_and_the_cut_is_reported(trained, capsys):
+    run = attnlab.load(trained, beam=1)
+    params, table = jax.tree.map(np.array, run.params), run.vocabulary.tokenizer.get_vocab()
+    # With the last norm's scale at zero, the logits are constant; this makes a token with a line feed the likeliest.
+    params["decoder"]["norm"] = {"scale": np.zeros(32, np.float32), "bias": np.ones(32, np.float32)}
+    params["embedding"]["embedding"][table["Ċ"]] = 9
+    run.params = params
+    assert run.vocabulary.decode([[table["Ċ"]]]) == ["\n"]
+    assert run.predict(["one", "two"]) == ["", ""]
+    assert "2 outputs, the first on line 1, were cut" in capsys.readouterr().err
+    assert run.evaluate([("one", "eins")]).scores["truncated"] == 1
+
+
+def test_nothing_runs_past_a_learned_table(run):
+    config = attnlab.make_config(run.config, {"model.position": "learned:length=8", "decode.min_length": 20})
+    task = Translation(config, run.vocabulary, Compute())
+    params = task.init(0)
+    with pytest.raises(UserError, match=r"Line 2 has 12 tokens, but model\.position can represent only 8"):
+        task.predict(params, ["one", "one " * 11])
+    with pytest.raises(UserError, match="target of pair 1 has 9 tokens"):
+        task.score(params, [Pair("one", " ".join(["eins"] * 8))])
+    best = task._search(params, (toys.rows([[5] * 7], slots=32), task._output_limit(np.array([7])).astype(np.int32)))
+    assert (best.length_B, best.ended_B, np.isfinite(best.score_B)) == (8, False, True)
+
+
+def test_misuse_of_the_api_is_explained(run, tmp_path):
+    with pytest.raises(UserError, match="Line 1 has 5,001 tokens, and the limit is 4,096"):
+        run.predict(["one " * 5000])
+    with pytest.raises(TypeError, match="list of texts"):
+        run.predict("one")
+    with pytest.raises(TypeError, match="pairs"):
+        run.score(("ab", "cd"))
+    with pytest.raises(UserError, match="not a run directory"):
+        attnlab.load(tmp_path / "absent")
+    assert not (tmp_path / "absent").exists()
+    assert run.predict([]) == run.score([]) == []
+
+
+def test_one_exact_and_one_unrelated_output_score_half():
+    references = ["the cat sat on the mat", "a dog runs in the park"]
+    scores = text_metrics([references[0], "we never saw any such thing"], references, "auto")
+    assert (scores["bleu"], scores["exact_match"]) == pytest.approx((50, 50))
+    assert "tok:13a" in scores["signature"]
+    with pytest.raises(ValueError, match="shorter"):
+        text_metrics(references, references[:1], "auto")
+
+
+@pytest.mark.parametrize(
+    ("reference", "tokenizer"),
+    [
+        ("He flew to 北京 on Monday.", "13a"),
+        ("Tom是我的朋友。", "zh"),
+        ("私は猫が好きです。", "char"),
+        ("ฉันชอบแมว", "char"),
+        ("", "13a"),
+    ],
+)
+def test_bleus_tokeniser_suits_the_script(reference, tokenizer):
+    assert bleu_tokenizer_for([reference]) == tokenizer

@@ -1,0 +1,99 @@
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from attnlab.devices import choose_compute
+from configs.schema import TrainConfig
+from model.attention import attention_weights
+from model.compute import Compute
+from model.kernels import cudnn_attention
+from model.kernels.cross_entropy import lean_cross_entropy, plain_cross_entropy
+from model.sequences import segment_mask
+from tests.toys import assert_trees_close, random_model, rows
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture
+def cudnn_through_xla(monkeypatch):
+    """Runs the cuDNN branch on XLA, holding each call to what cuDNN itself demands. Gives the calls."""
+    calls, attend = [], jax.nn.dot_product_attention
+
+    def strictly(query, key, value, *, bias, mask, implementation):
+        assert implementation == "cudnn"
+        assert mask.shape == (len(query), 1, query.shape[1], key.shape[1])
+        assert query.shape[1] % 2 == key.shape[1] % 2 == query.shape[-1] % 8 == 0
+        calls.append(mask.shape)
+        poison = jnp.where(mask.any(-1).all(), 1, jnp.nan)  # cuDNN's answer to a query with no key
+        return attend(query * poison, key, value, bias=bias, mask=mask, implementation="xla")
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", strictly)
+    return calls
+
+
+@pytest.mark.parametrize(("dtype", "atol"), [(jnp.float32, 1e-5), (jnp.bfloat16, 1e-2)])
+@pytest.mark.parametrize("smoothing", [0.0, 0.3])
+def test_lean_loss_equals_the_plain_one(dtype, atol, smoothing):
+    logits, targets = jnp.asarray(RANDOM.normal(0, 5, (2, 3, 11)), dtype), RANDOM.integers(0, 11, (2, 3))
+    cotangents = tuple(RANDOM.uniform(size=(2, 2, 3)).astype(np.float32))
+
+    def values_and_gradient(loss):
+        losses, pull = jax.vjp(lambda logits: loss(logits, targets, smoothing), logits)
+        return losses, np.float32(pull(cotangents)[0])
+
+    assert_trees_close(values_and_gradient(lean_cross_entropy), values_and_gradient(plain_cross_entropy), atol)
+
+
+def test_smoothing_changes_the_objective_and_not_the_perplexity():
+    smoothed, nll = lean_cross_entropy(jnp.log(jnp.array([0.7, 0.1, 0.1, 0.1])), jnp.array(0), 0.1)
+    assert (np.exp(nll), np.exp(smoothed)) == pytest.approx((1.429, 1.653), abs=1e-3)
+
+
+def test_cudnn_branch_equals_plain_attention_with_bias_and_queries_without_keys(cudnn_through_xla):
+    mask = segment_mask(jnp.array([[1, 1, 2, 0], [0, 0, 0, 0]]), jnp.array([[1, 2, 2, 2, 2, 2], [0] * 6]))
+    inputs = [RANDOM.normal(size=(2, 3, *shape)).astype(np.float32) for shape in ((4, 8), (6, 8), (6, 8), (4, 6))]
+
+    def values_and_gradients(attend):
+        output, pull = jax.vjp(attend, *inputs)
+        return output, pull(jnp.cos(output))
+
+    assert_trees_close(
+        values_and_gradients(lambda q, k, v, bias: cudnn_attention.attend(q, k, v, mask, bias)),
+        values_and_gradients(lambda q, k, v, bias: attention_weights(q, k, mask, bias) @ v),
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "target_slots", "fused_calls"),
+    [({}, 6, 3), ({}, 7, 1), ({"key_size": 12, "value_size": 12}, 6, 0), ({"value_size": 16}, 6, 0)],
+)
+def test_the_model_gives_cudnn_only_shapes_that_it_accepts(cudnn_through_xla, settings, target_slots, fused_calls):
+    settings = {"key_size": 8, "value_size": 8, "encoder_layers": 1, "decoder_layers": 1} | settings
+    inputs = rows([[3, 4], [5, 6]], [], slots=4), rows([[7, 8, 9], [2]], [], slots=target_slots)
+    model, variables = random_model(**settings)
+    fused, plain = (
+        jax.jit(each.apply)(variables, *inputs) for each in (model.clone(compute=Compute(attention="cudnn")), model)
+    )
+    assert len(cudnn_through_xla) == fused_calls
+    assert_trees_close(fused, plain)
+
+
+@pytest.mark.parametrize(
+    ("platform", "version", "capability", "members", "expected"),
+    [
+        ("cpu", "cpu", None, 1, ("float32", "xla")),
+        ("tpu", "libtpu", None, 1, ("bfloat16", "xla")),
+        ("gpu", "PJRT C API\ncuda 13000", "9.0", 1, ("bfloat16", "auto")),
+        ("gpu", "PJRT C API\ncuda 13000", "9.0", 8, ("bfloat16", "xla")),
+        ("gpu", "PJRT C API\ncuda 12090", "7.0", 1, ("float32", "xla")),
+        ("gpu", "PJRT C API\nrocm 7", "gfx942", 1, ("float32", "xla")),
+    ],
+)
+def test_each_device_gets_its_own_defaults(platform, version, capability, members, expected):
+    client = types.SimpleNamespace(platform_version=version)
+    device = types.SimpleNamespace(platform=platform, client=client, compute_capability=capability)
+    compute = choose_compute(TrainConfig(), device, members)
+    assert (compute.dtype.name, compute.attention) == expected
