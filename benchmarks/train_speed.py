@@ -31,6 +31,8 @@ PEERS: dict[str, dict[str, Any]] = {
 # Keeps glibc from returning freed memory, which PyTorch would then fault in again on every step.
 _PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
+_TRAIN = Path(__file__).parents[1] / "train.py"
+
 _MODEL = flags.DEFINE_enum("model", "tiny", NAMES, "The workload.")
 _PEERS = flags.DEFINE_list("peers", "eager,compiled", f"Any of: {', '.join(PEERS)}.")
 _SET = flags.DEFINE_multi_string("set", [], "A setting for attnlab alone, as in --set=train.attention=xla.")
@@ -42,7 +44,7 @@ def time_attnlab(name: str) -> tuple[list[dict[str, float]], str]:
     with tempfile.TemporaryDirectory() as folder:
         config, workdir = Path(folder, "config.json"), Path(folder, "run")
         config.write_text(json.dumps(dataclasses.asdict(workload(name))))
-        command = [sys.executable, Path(__file__).parents[1] / "train.py", f"--config={config}", f"--workdir={workdir}"]
+        command = [sys.executable, str(_TRAIN), f"--config={config}", f"--workdir={workdir}"]
         subprocess.run([*command, *(f"--config.{each}" for each in _SET.value)], check=True, stdout=subprocess.DEVNULL)
         lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
         device = json.loads((workdir / "run.json").read_text())["devices"][0]

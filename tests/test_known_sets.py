@@ -9,8 +9,9 @@ import pytest
 
 from attnlab.data import downloads
 from attnlab.data.scan import scan_pairs
-from attnlab.data.sources import open_source
+from attnlab.data.sources import columns_for, open_source
 from configs.errors import UserError
+from configs.schema import ParallelTextConfig
 
 
 @pytest.mark.parametrize("split", ["simple", "length"])
@@ -53,6 +54,19 @@ def test_real_oddities_misalign_nothing(corpora):
 
 def test_columns_reverse_a_known_set():
     assert next(iter(open_source("scan", "train", "actions,command"))) == ("I_WALK", "walk")
+
+
+@pytest.mark.parametrize(
+    ("train", "columns", "expected"),
+    [
+        ("tatoeba_de_en", "", "de,en"),
+        ("tatoeba_de_en", "1,0", "en,de"),
+        ("a.tsv", "de,en", "de,en"),
+        ("a.tsv", "1,0", ""),
+    ],
+)
+def test_a_known_set_follows_the_languages_trained_on_and_not_another_files_order(train, columns, expected):
+    assert columns_for("multi30k", ParallelTextConfig(train=train, columns=columns)) == expected
 
 
 @pytest.fixture

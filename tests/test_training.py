@@ -62,7 +62,7 @@ def test_tensorboard_holds_the_same_losses(trained):
 
 @pytest.mark.parametrize(("select_by", "values"), [("loss", [3, 1, 2, 4, 5]), ("bleu", [3, 9, 9, 2, 1])])
 def test_the_best_and_the_latest_survive_a_restart(toy_config, tmp_path, monkeypatch, select_by, values):
-    script_validation(monkeypatch, select_by, [*values[:3], 0, *values[3:]])  # The 0 is the first launch's final score.
+    script_validation(monkeypatch, select_by, values)
     changes = {"eval_every": 1, "keep_checkpoints": 1, "select_by": select_by}
     for steps in (3, 5):
         config = attnlab.make_config(toy_config, {"train": changes | {"steps": steps}, "optim.decay_steps": 5})
@@ -111,7 +111,7 @@ def test_a_failed_final_save_fails_the_command_and_spares_the_earlier_checkpoint
 
 
 def test_a_sentence_past_the_learned_table_is_refused_before_anything_is_written(toy_config, tmp_path):
-    with pytest.raises(UserError, match="longest training source has 7 tokens, but .* only 6 positions"):
+    with pytest.raises(UserError, match=r"longest training source has 7 tokens, but .* only 6 positions"):
         attnlab.train(attnlab.make_config(toy_config, {"model.position": "learned:length=6"}), tmp_path / "run")
     assert not list(tmp_path.glob("run/[!.]*"))
 

@@ -31,9 +31,9 @@ def given(parsed: flags.FlagValues, prefix: str) -> dict[str, Any]:
 
 
 def required(parsed: flags.FlagValues, name: str) -> str:
-    if not parsed[name].value:
+    if not (value := parsed[name].value):
         raise UserError(f"--{name} is required. {parsed[name].help}")
-    return parsed[name].value
+    return value
 
 
 def run(
@@ -50,7 +50,7 @@ def run(
     try:
         if leftover := parsed(sys.argv)[1:]:
             raise UserError(f"Unexpected argument {leftover[0]!r}. Write flags as --name=value, with no space.")
-        if parsed["help"].value:
+        if parsed.help:
             print(_help(parsed, usage or "", current()))
         else:
             main()

@@ -25,10 +25,10 @@ def main() -> None:
     flags.DEFINE_bool("json", False, "Print the scores as one JSON object.", flag_values=parsed)
 
     def evaluate() -> None:
-        run, data = trained.load(parsed), parsed["data"].value
-        output = _output_path(parsed["output"].value, data, run.directory.path) if parsed["output"].value else None
-        scores, outputs = run.evaluate(data, columns=parsed["columns"].value, encoding=parsed["encoding"].value)
-        print(json.dumps(scores) if parsed["json"].value else score_table({data: scores}))
+        run, data = trained.load(parsed), parsed.data
+        output = _output_path(parsed.output, data, run.directory.path) if parsed.output else None
+        scores, outputs = run.evaluate(data, columns=parsed.columns, encoding=parsed.encoding)
+        print(json.dumps(scores) if parsed.json else score_table({data: scores}))
         if output:
             output.write_text("".join(f"{line}\n" for line in outputs), encoding="utf-8", newline="\n")
 

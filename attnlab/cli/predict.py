@@ -20,7 +20,7 @@ def main() -> None:
 
     def predict() -> None:
         run = trained.load(parsed)
-        lines = decode_lines(sys.stdin.buffer, "Standard input", parsed["encoding"].value)
+        lines = decode_lines(sys.stdin.buffer, "Standard input", parsed.encoding)
         first_line, chunk_lines = 1, 1 if sys.stdin.isatty() else _CHUNK_LINES
         while chunk := list(itertools.islice(lines, chunk_lines)):
             print(*run.predict(chunk, first_line=first_line), sep="\n", flush=True)

@@ -31,7 +31,7 @@ def main() -> None:
         return attnlab.make_config(command.required(parsed, "config"), command.given(parsed, "config."))
 
     def current() -> dict[str, Any]:
-        return {f"config.{path}": value for path, value in values(config()).items()} if parsed["config"].value else {}
+        return {f"config.{path}": value for path, value in values(config()).items()} if parsed.config else {}
 
     def train() -> None:
         chosen, workdir = config(), command.required(parsed, "workdir")
@@ -41,6 +41,6 @@ def main() -> None:
             scores = attnlab.train(chosen, workdir)
         except Diverged as error:
             command.fail(str(error), 1)
-        print(json.dumps(scores) if parsed["json"].value else score_table(scores))
+        print(json.dumps(scores) if parsed.json else score_table(scores))
 
     command.run(train, parsed, __doc__, current, "Interrupted. The same command resumes from the last checkpoint.")

@@ -25,4 +25,4 @@ def define_flags() -> flags.FlagValues:
 def load(parsed: flags.FlagValues) -> Any:
     workdir, decode = command.required(parsed, "workdir"), command.given(parsed, "config.decode.")
     DecodeConfig(**decode)  # Refuses a bad value before JAX is imported.
-    return attnlab.load(workdir, parsed["checkpoint"].value, **decode)
+    return attnlab.load(workdir, parsed.checkpoint, **decode)

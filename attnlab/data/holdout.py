@@ -41,7 +41,7 @@ def hold_out(pairs: Iterable[Pair], slices: int, most: int) -> np.ndarray:
         slice_of_group[queue[:taken]], queue = number, queue[taken:]
     if len(np.unique(slice_of_group)) <= slices:
         raise UserError(
-            f"Cannot hold out a slice of {len(group_of_pair):,} pairs: too few of them share no sentence with the rest. "
+            f"Cannot hold out a slice of {len(group_of_pair):,} pairs: nearly all share a sentence with others. "
             "Set data.valid."
         )
     return slice_of_group[group_of_pair]

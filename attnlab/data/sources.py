@@ -46,10 +46,22 @@ def open_splits(data: ParallelTextConfig) -> dict[str, Source]:
     specs = {"train": data.train, "valid": data.valid, "test": data.test}
     if data.train in KNOWN_SETS:
         specs |= {split: specs[split] or data.train for split in KNOWN_SETS[data.train].files}
-    splits = {split: open_source(spec, split, data.columns, data.encoding) for split, spec in specs.items() if spec}
-    if data.columns and not any(source.has_columns for source in splits.values()):
+    chosen = {split: columns_for(spec, data) for split, spec in specs.items() if spec}
+    splits = {split: open_source(specs[split], split, chosen[split], data.encoding) for split in chosen}
+    if data.columns and not any(chosen[split] and source.has_columns for split, source in splits.items()):
         raise UserError("data.columns does not apply to two aligned files. Give the source's file first.")
     return splits
+
+
+def columns_for(spec: str, data: ParallelTextConfig) -> str:
+    """The columns of `spec` that match those trained on. Known sets go by language, since their orders differ."""
+    known, trained = (KNOWN_SETS.get(each.partition(":")[0]) for each in (spec, data.train))
+    if not known:
+        return data.columns
+    names = columns.parse(data.columns or (trained.columns if trained else ""))
+    if trained:
+        names = tuple(trained.header[index] for index in columns.find(trained.header, names, data.train))
+    return ",".join(map(str, names)) if set(names) <= set(known.header) else ""
 
 
 def open_source(spec: str, split: str, column_names: str = "", encoding: str = "utf-8") -> Source:

@@ -1,6 +1,7 @@
 """Pairs from a .txt, .tsv or .csv table."""
 
 import collections
+import contextlib
 import csv
 import itertools
 import re
@@ -74,11 +75,10 @@ def _dialect(sample: list[str], name: str, choice: columns.Choice, is_csv: bool)
     # The right separator splits a header, or failing that, splits the most rows into one number of cells.
     evidence = {}
     for separator in _SEPARATORS:
-        rows = []
-        try:
+        rows: list[list[str]] = []
+        # The separator is wrong, or the sample ends inside a quoted cell. The rows before that still count.
+        with contextlib.suppress(UserError):
             rows.extend(cells for _, cells in _rows(sample, name, separator, quoted=True))
-        except UserError:
-            pass  # The wrong separator, or the sample ends inside a quoted cell. The rows before still count.
         widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
         has_header = any(columns.is_header(cells, choice) for cells in rows[:_HEADER_WITHIN_ROWS])
         evidence[separator] = (has_header, max(widths.values(), default=0))

@@ -39,7 +39,7 @@ class Vocabulary:
             show_progress=False,
         )
         tokenizer.train_from_iterator(texts, trainer)
-        return cls(tokenizer, tokenizer.token_to_id(START), tokenizer.token_to_id(END))
+        return cls(tokenizer, start=0, end=1)
 
     @classmethod
     def adopt(cls, path: Path) -> "Vocabulary":
@@ -53,7 +53,7 @@ class Vocabulary:
         special = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items() if token.special}
         if not special.keys() & _END_NAMES:
             tokenizer.add_special_tokens([END])
-            special[END] = tokenizer.token_to_id(END)
+            special[END] = tokenizer.get_vocab()[END]
         end = next(special[name] for name in _END_NAMES if name in special)
         return cls(tokenizer, next((special[name] for name in _START_NAMES if name in special), end), end)
 

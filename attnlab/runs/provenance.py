@@ -1,5 +1,6 @@
 """What a run was made with, so that it can be made again."""
 
+import contextlib
 import importlib.metadata
 import json
 import platform
@@ -17,7 +18,8 @@ _SOURCE = ("attnlab/*.py", "model/*.py", "configs/*.py")
 def provenance() -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for name in sorted(_PACKAGES):
-        versions |= {name: found.version for found in importlib.metadata.distributions(name=name)}
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # attnlab can run from a bare checkout.
+            versions[name] = importlib.metadata.version(name)
     return {"versions": versions, "git": _git(), "devices": [device.device_kind for device in jax.local_devices()]}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import flax.linen as nn
 
 from attnlab import devices
-from attnlab.data.sources import Pair, open_source
+from attnlab.data.sources import Pair, columns_for, open_source
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
@@ -50,7 +50,9 @@ class Run:
             if not pairs:
                 raise UserError(f"This run has no {data} set. Name one: --data=test.en,test.de")
         else:
-            source = open_source(data, "test", self.config.data.columns if columns is None else columns, encoding)
+            source = open_source(
+                data, "test", columns_for(data, self.config.data) if columns is None else columns, encoding
+            )
             if columns and not source.has_columns:
                 raise UserError("--columns does not apply to two aligned files. Give the source's file first.")
             pairs = list(source)

@@ -11,11 +11,11 @@ import numpy as np
 from attnlab import devices
 from attnlab.data.batches import PackedBatches
 from attnlab.data.corpus import Corpus, prepare
-from attnlab.data.packing import pack
+from attnlab.data.packing import first_fit
 from attnlab.data.sources import Pair
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.decoding.buckets import sorted_batches
+from attnlab.decoding.buckets import buckets, rows_per_batch, sorted_batches
 from attnlab.decoding.search import Best, search
 from attnlab.tasks.text_metrics import text_metrics
 from configs.errors import UserError
@@ -82,12 +82,12 @@ class Translation:
         return {"objective": smoothed_BT.sum(), "loss": nll_BT.sum(), "tokens": tokens}, carry
 
     def score(self, params: Any, pairs: Sequence[Pair]) -> list[Score]:
-        if not pairs:
-            return []
         sides = [TokenArray.of(side) for side in self._encode_pairs(pairs, "pair")]
         nll = np.zeros(len(pairs))
-        for rows in pack(sides, self._batch_tokens):
-            size = min(max(1, self._batch_tokens // max(rows.slots)), 1 << (len(rows) - 1).bit_length())
+        sizes = np.stack([side.lengths for side in sides], axis=1)
+        for slots, members in buckets(sizes.max(axis=1), shortest=64):
+            rows = first_fit(sizes, members, np.array([slots, slots]))
+            size = rows_per_batch(len(rows), slots, self._batch_tokens)
             for first in range(0, len(rows), size):
                 chosen = np.arange(first, min(first + size, len(rows)))
                 batch = jax.tree.map(lambda x, size=size: devices.pad_rows(x, size), rows.gather(sides, chosen))

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ class Dispatcher:
         def arrange(*steps: np.ndarray) -> np.ndarray:
             arranged = np.zeros((layout[0], 1, self.steps, *layout[1:], *steps[0].shape[1:]), steps[0].dtype)
             for index, rows in enumerate(steps):
-                arranged[:, 0, index] = devices.pad_rows(rows, np.prod(layout)).reshape(*layout, *rows.shape[1:])
+                arranged[:, 0, index] = devices.pad_rows(rows, math.prod(layout)).reshape(*layout, *rows.shape[1:])
             return arranged
 
         batches = jax.tree.map(arrange, *(self._batches[step] for step in range(first, first + count)))

@@ -10,7 +10,7 @@ from attnlab.data.batches import PackedBatches
 from attnlab.data.corpus import Corpus
 from attnlab.messages import say
 from attnlab.runs import checkpoints, resume
-from attnlab.runs.directory import RunDirectory
+from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.provenance import provenance
 from attnlab.tasks import TASKS
 from attnlab.training.dispatch import Dispatcher
@@ -20,7 +20,7 @@ from configs.errors import UserError
 from configs.schema import Config
 
 
-def launch(config: Config, directory: RunDirectory, after_validation: Callable[[], None]) -> Any:
+def launch(config: Config, directory: RunDirectory, after_validation: Callable[[Metrics], None]) -> Any:
     """Trains in `directory`, whose lock the caller holds, and returns the task. Writes nothing until all is checked."""
     saved = checkpoints.saved_steps(directory)
     # A run that failed before its first line of metrics has nothing to lose, so its settings may be corrected.

@@ -13,7 +13,7 @@ from attnlab import devices
 from attnlab.data.sources import Pair
 from attnlab.messages import say
 from attnlab.runs.checkpoints import CheckpointWriter, saved_steps
-from attnlab.runs.directory import RunDirectory
+from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.training.dispatch import Dispatch, Dispatcher
 from attnlab.training.monitor import Monitor
 from attnlab.training.state import State, group, hyperparameters, member, to_checkpoint
@@ -34,14 +34,14 @@ class Loop:
         dispatcher: Dispatcher,
         valid: list[Pair],
         state: State,
-        after_validation: Callable[[], None],
+        after_validation: Callable[[Metrics], None],
     ) -> None:
         self._task, self._directory, self._dispatcher, self._valid = task, directory, dispatcher, valid
         self._after_validation, self._train = after_validation, task.config.train
         self._step = int(state.step)
         self._state = devices.replicate(group([state]))
         self._hyper = devices.replicate(group([hyperparameters(task.config)]))
-        self._window: collections.Counter[str] = collections.Counter()  # Sums since the last line of metrics.
+        self._window: dict[str, float] = collections.defaultdict(float)  # Sums since the last line of metrics.
         self._clock = time.perf_counter()
 
     def run(self) -> None:
@@ -140,7 +140,7 @@ class Loop:
                 f"The validation loss is not finite at step {self._step}. Start a new run with a lower optim.lr."
             )
         self._monitor.log_validation({"step": self._step, "split": "valid", **scores}, self._valid, outputs)
-        self._after_validation()
+        self._after_validation({"step": self._step, **scores})
 
     def _out_of_patience(self) -> bool:
         best, patience = self._directory.best_step(self._train.select_by), self._train.patience

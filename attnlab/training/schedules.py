@@ -18,6 +18,6 @@ def learning_rate(schedule: str, step: jax.Array, hyper: Mapping[str, jax.Array]
         "inverse_sqrt": jnp.sqrt(warmup / step),
         "linear": 1 - progress,
         "cosine": (1 + jnp.cos(jnp.pi * progress)) / 2,
-        "constant": 1.0,
+        "constant": jnp.ones(()),
     }[schedule]
     return hyper["optim.lr"] * jnp.where(step < warmup, step / warmup, decay)
