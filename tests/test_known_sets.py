@@ -2,6 +2,7 @@ import functools
 import gzip
 import hashlib
 import http.server
+import json
 import threading
 import zipfile
 
@@ -9,7 +10,7 @@ import pytest
 
 from attnlab.data import downloads
 from attnlab.data.scan import scan_pairs
-from attnlab.data.sources import columns_for, open_source
+from attnlab.data.sources import open_source, open_splits
 from configs.errors import UserError
 from configs.schema import ParallelTextConfig
 
@@ -57,16 +58,13 @@ def test_columns_reverse_a_known_set():
 
 
 @pytest.mark.parametrize(
-    ("train", "columns", "expected"),
-    [
-        ("tatoeba_de_en", "", "de,en"),
-        ("tatoeba_de_en", "1,0", "en,de"),
-        ("a.tsv", "de,en", "de,en"),
-        ("a.tsv", "1,0", ""),
-    ],
+    ("header", "columns", "first"),
+    [("actions\tcommand", "", "I_WALK"), ("actions\tcommand", "1,0", "walk"), ("a\tb", "1,0", "walk")],
 )
-def test_a_known_set_follows_the_languages_trained_on_and_not_another_files_order(train, columns, expected):
-    assert columns_for("multi30k", ParallelTextConfig(train=train, columns=columns)) == expected
+def test_a_known_set_follows_the_names_trained_on_and_not_another_files_order(tmp_path, header, columns, first):
+    (tmp_path / "a.jsonl").write_text(json.dumps(dict.fromkeys(header.split(), "text")))
+    splits = open_splits(ParallelTextConfig(train=str(tmp_path / "a.jsonl"), valid="scan", columns=columns))
+    assert next(iter(splits["valid"])).source == first
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attnlab.data.lines import LONGEST_LINE, decode_lines
-from attnlab.data.sources import open_source
+from attnlab.data.sources import open_source, open_splits
 from configs.errors import UserError
+from configs.schema import ParallelTextConfig
 from tests.toys import write_pairs
 
 PAIRS = [("Hi, Tom.", "Hallo, Tom."), ('"Look," she said.', "„Schau“; sagte sie."), ("5 m²", "5 m²")]
@@ -72,7 +73,7 @@ def test_a_table_gives_the_same_pairs_however_it_was_saved(tmp_path, name, conte
         ("a.tsv", TSV + "a tab\tinside\ta sentence\n", "", "line 4, has 3 fields"),
         ("a.tsv", TSV + "no tab\n", "", "line 4, has 1 fields"),
         ("a.tsv", TSV, "0,2", "no columns 2"),
-        ("a.tsv", TSV, "en,de", "no header with en and de"),
+        ("a.tsv", TSV, "en,de", "no header with de and en"),
         ("a.tsv", TSV, "0", "a source and a target"),
         ("a.tsv", "1\ta\tb\n2\tc\td\n", "", "Column 0 .* holds no text"),
         ("a.tsv", "en\tde\tfr\na\tb\tc\n", "", r"data\.columns.*'en', 'de', 'fr'"),
@@ -93,6 +94,14 @@ def test_a_table_gives_the_same_pairs_however_it_was_saved(tmp_path, name, conte
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, name, content, columns, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, name, content, columns)
+
+
+@pytest.mark.parametrize("columns", ["", "0,1", "en,de"])
+def test_a_validation_table_is_read_by_the_names_trained_on(tmp_path, columns):
+    (tmp_path / "train.tsv").write_text("en\tde\n" + TSV, encoding="utf-8")
+    (tmp_path / "valid.csv").write_bytes(as_csv([("DE", "note", "EN"), *((t, "x", s) for s, t in PAIRS)]).encode())
+    data = ParallelTextConfig(train=f"{tmp_path}/train.tsv", valid=f"{tmp_path}/valid.csv", columns=columns)
+    assert [list(source) for source in open_splits(data).values()] == [PAIRS, PAIRS]
 
 
 def test_the_encoding_setting_reads_other_encodings(tmp_path):

@@ -1,6 +1,7 @@
 """Which two fields of a table are the source and the target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from configs.errors import UserError
 
@@ -13,14 +14,30 @@ _OTHER_NAMES = """
 """
 _HEADER_NAMES = _SOURCE_NAMES | _TARGET_NAMES | set(_OTHER_NAMES.split())
 
-Choice = tuple[str | int, ...]
+
+class Choice(NamedTuple):
+    columns: tuple[str | int, ...] = ()
+    # The names of the two columns that were trained on. A header that has both is read by them, in whatever order.
+    trained: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> set[str]:
+        return {column for column in self.columns if isinstance(column, str)}
+
+    def follows_training(self, names: Iterable[str]) -> bool:
+        return bool(self.trained) and set(self.trained) <= set(names)
+
+
+class Table(NamedTuple):
+    pairs: Iterator[tuple[str, str]]
+    names: tuple[str, ...] = ()  # Of the source's and the target's columns, if they have any.
 
 
 def normal(name: str) -> str:
     return "_".join(name.casefold().replace("-", " ").split())
 
 
-def parse(columns: str) -> Choice:
+def parse(columns: str) -> tuple[str | int, ...]:
     """`data.columns` as two names or indices, or as nothing if it is empty."""
     if not columns:
         return ()
@@ -33,22 +50,18 @@ def parse(columns: str) -> Choice:
 def is_header(cells: Sequence[str], choice: Choice) -> bool:
     """Whether a row holds the chosen names or, where none are chosen, two that columns usually have."""
     names = {normal(cell) for cell in cells}
-    wanted = {column for column in choice if isinstance(column, str)}
-    return wanted <= names if wanted else len(names & _HEADER_NAMES) >= 2
+    return choice.follows_training(names) or (choice.names <= names if choice.names else len(names & _HEADER_NAMES) > 1)
 
 
 def find(header: Sequence[str], choice: Choice, name: str) -> tuple[int, int]:
     """The indices of the source and the target under `header`."""
     names = [normal(cell) for cell in header]
     listing = f"Its columns are {', '.join(repr(cell) for cell in header if cell.strip())}."
-    if not choice:
-        choice = (*(n for n in names if n in _SOURCE_NAMES), *(n for n in names if n in _TARGET_NAMES))
-        if len(choice) != 2 or choice[0] not in _SOURCE_NAMES or choice[1] not in _TARGET_NAMES:
-            choice = tuple(index for index, n in enumerate(names) if n not in ("", "id"))
-        if len(choice) != 2:
-            raise UserError(f"Pick the source and target of {name} with data.columns. {listing}")
+    chosen = choice.trained if choice.follows_training(names) else choice.columns or _obvious(names)
+    if len(chosen) != 2:
+        raise UserError(f"Pick the source and target of {name} with data.columns. {listing}")
     indices = []
-    for column in choice:
+    for column in chosen:
         if isinstance(column, int):
             matches = [column] if column < len(names) else []
         else:
@@ -59,3 +72,11 @@ def find(header: Sequence[str], choice: Choice, name: str) -> tuple[int, int]:
             raise UserError(f"data.columns: {name} has {len(matches) or 'no'} columns {column!r}. {listing}")
         indices += matches
     return indices[0], indices[1]
+
+
+def _obvious(names: list[str]) -> tuple[str | int, ...]:
+    """The columns that are called source and target or the like; failing that, all but row numbers."""
+    sources, targets = ([name for name in names if name in usual] for usual in (_SOURCE_NAMES, _TARGET_NAMES))
+    if len(sources) == len(targets) == 1:
+        return sources[0], targets[0]
+    return tuple(index for index, name in enumerate(names) if name not in ("", "id"))

@@ -35,6 +35,7 @@ class Corpus:
     examples: dict[str, list[Pair]]  # "valid" and, if there is one, "test".
     fingerprints: dict[str, str]  # By the path of the setting that names the data.
     dropped: dict[str, int]  # Training pairs, by reason.
+    column_names: tuple[str, ...]  # Of the training data's source and target, if they have any.
 
     def summary(self) -> dict[str, int]:
         return {"train": len(self.sides[0].lengths)} | {split: len(pairs) for split, pairs in self.examples.items()}
@@ -78,6 +79,7 @@ def prepare(data: ParallelTextConfig, vocabulary: Vocabulary | None = None) -> C
         {split: [Pair(*pair) for pair in pairs] for split, pairs in found["examples"].items()},
         found["fingerprints"] | {"data.tokenizer": file_digest(tokenizer_file) if tokenizer_file else data.tokenizer},
         found["dropped"] | read_json(tokens / "dropped.json"),
+        sources["train"].read().names,
     )
 
 

@@ -1,7 +1,8 @@
 """Pairs from a .jsonl file: an object or a list on each line."""
 
+import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from attnlab.data import columns
@@ -9,17 +10,19 @@ from configs.errors import UserError
 from configs.paths import flatten
 
 
-def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> Iterator[tuple[str, str]]:
-    keys: list[str] = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        where = f"{name}, line {number},"
-        record = _record(line, where)
-        # The first record turns indices into names, because later ones may order their keys differently.
-        keys = keys or [list(record)[index] for index in columns.find(list(record), choice, name)]
-        source, target = (_text(record, key, where) for key in keys)
-        yield source, target
+def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> columns.Table:
+    located = ((line, f"{name}, line {number},") for number, line in enumerate(lines, 1) if line.strip())
+    records = ((_record(line, where), where) for line, where in located)
+    first = list(itertools.islice(records, 1))
+    if not first:
+        return columns.Table(iter(()))
+    # The first record turns indices into names, because later ones may order their keys differently.
+    keys = list(first[0][0])
+    source, target = (keys[index] for index in columns.find(keys, choice, name))
+    pairs = (
+        (_text(each, source, where), _text(each, target, where)) for each, where in itertools.chain(first, records)
+    )
+    return columns.Table(pairs, () if source.isdecimal() else (source, target))
 
 
 def _record(line: str, where: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ class KnownSet:
     header: tuple[str, str]  # The names of the two sides, in the order in which they are stored.
     # For each split, one table, or two aligned files with {} for the side. A set with no splits has only "train".
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    columns: str = "0,1"  # The direction, unless data.columns gives another.
+    columns: tuple[int, int] = (0, 1)  # The direction, unless data.columns gives another.
     generate: Callable[[], Iterator[tuple[str, str]]] | None = None
 
 
@@ -25,7 +25,7 @@ KNOWN_SETS = {
     "multi30k": _multi30k("multi30k", "de"),
     "multi30k_tok": _multi30k("multi30k/tok", "de"),
     "multi30k_en_fr": _multi30k("multi30k", "fr"),
-    "tatoeba_zh_en": KnownSet(("en", "zh"), {"train": "tatoeba-zh-en/cmn.txt.gz"}, columns="zh,en"),
+    "tatoeba_zh_en": KnownSet(("en", "zh"), {"train": "tatoeba-zh-en/cmn.txt.gz"}, columns=(1, 0)),
     "tatoeba_de_en": KnownSet(("de", "en"), {"train": "tatoeba-de-en/tatoeba.{}.gz"}),
     "wmt_10k": KnownSet(("en", "de"), {"train": "wmt/train10k.tok.{}.gz"}),
     "news_commentary_20k": KnownSet(("en", "de"), {"train": "wmt/newscommentary20k.lc.{}.gz"}),

@@ -28,11 +28,11 @@ class Source:
 
     name: str
     files: tuple[Path, ...]
-    read: Callable[[], Iterator[tuple[str, str]]]
-    has_columns: bool = True
+    read: Callable[[], columns.Table]
+    takes_columns: bool = True
 
     def __iter__(self) -> Iterator[Pair]:
-        return (Pair(source.strip(), target.strip()) for source, target in self.read())
+        return (Pair(source.strip(), target.strip()) for source, target in self.read().pairs)
 
     def identity(self) -> list[str]:
         """Changes whenever the pairs may have."""
@@ -43,54 +43,57 @@ def open_splits(data: ParallelTextConfig) -> dict[str, Source]:
     """The splits that are given or that come with a known set. Any other is absent."""
     if not data.train:
         raise UserError("This config has no data. Set data.train: --config.data.train=train.en,train.de")
-    specs = {"train": data.train, "valid": data.valid, "test": data.test}
+    specs = {"valid": data.valid, "test": data.test}
     if data.train in KNOWN_SETS:
-        specs |= {split: specs[split] or data.train for split in KNOWN_SETS[data.train].files}
-    chosen = {split: columns_for(spec, data) for split, spec in specs.items() if spec}
-    splits = {split: open_source(specs[split], split, chosen[split], data.encoding) for split in chosen}
-    if data.columns and not any(chosen[split] and source.has_columns for split, source in splits.items()):
+        specs |= {split: specs[split] or data.train for split in specs if split in KNOWN_SETS[data.train].files}
+    splits = {"train": open_source(data.train, "train", data.columns, data.encoding)}
+    trained = splits["train"].read().names
+    splits |= {
+        split: open_source(spec, split, data.columns, data.encoding, trained) for split, spec in specs.items() if spec
+    }
+    if data.columns and not any(source.takes_columns for source in splits.values()):
         raise UserError("data.columns does not apply to two aligned files. Give the source's file first.")
     return splits
 
 
-def columns_for(spec: str, data: ParallelTextConfig) -> str:
-    """The columns of `spec` that match those trained on. Known sets go by language, since their orders differ."""
-    known, trained = (KNOWN_SETS.get(each.partition(":")[0]) for each in (spec, data.train))
-    if not known:
-        return data.columns
-    names = columns.parse(data.columns or (trained.columns if trained else ""))
-    if trained:
-        names = tuple(trained.header[index] for index in columns.find(trained.header, names, data.train))
-    return ",".join(map(str, names)) if set(names) <= set(known.header) else ""
+def open_source(
+    spec: str, split: str, column_names: str = "", encoding: str = "utf-8", trained: tuple[str, ...] | None = None
+) -> Source:
+    """`split` picks among a known set's splits, unless `spec` does: multi30k:valid.
 
-
-def open_source(spec: str, split: str, column_names: str = "", encoding: str = "utf-8") -> Source:
-    """`split` picks among a known set's splits, unless `spec` does: multi30k:valid."""
+    `trained` says that `column_names` were chosen for the training data, and gives the names that they had there.
+    """
+    choice = columns.Choice(columns.parse(column_names), trained or ())
     name, _, chosen_split = spec.partition(":")
     if name in KNOWN_SETS:
         known = KNOWN_SETS[name]
         if chosen_split and chosen_split not in known.files:
             raise unknown(f"split of {name}:", chosen_split, known.files)
-        return _known(name, known, chosen_split or (split if split in known.files else "train"), column_names)
+        if trained is not None and not set(choice.columns) <= set(known.header):
+            choice = choice._replace(columns=())  # Another file's indices say nothing of this set's order.
+        return _known(name, known, chosen_split or (split if split in known.files else "train"), choice)
     paths = _paths(spec)
     if len(paths) == 2:
-        return Source(spec, paths, lambda: _aligned(paths[0], paths[1], encoding), has_columns=False)
-    return Source(spec, paths, lambda: _table(paths[0], columns.parse(column_names), encoding))
+        return Source(spec, paths, lambda: columns.Table(_aligned(paths[0], paths[1], encoding)), takes_columns=False)
+    return Source(spec, paths, lambda: _table(paths[0], choice, encoding))
 
 
-def _known(name: str, known: KnownSet, split: str, column_names: str) -> Source:
-    source, target = columns.find(known.header, columns.parse(column_names or known.columns), name)
+def _known(name: str, known: KnownSet, split: str, choice: columns.Choice) -> Source:
+    source, target = columns.find(known.header, choice._replace(columns=choice.columns or known.columns), name)
     patterns = [known.files[split].format(side) for side in known.header] if known.files else []
     files = tuple(map(locate, dict.fromkeys(patterns)))
 
-    def read() -> Iterator[tuple[str, str]]:
+    def read() -> columns.Table:
         if known.generate:
             stored = known.generate()
+        elif len(files) == 2:
+            stored = _aligned(files[0], files[1], "utf-8")
         else:
-            stored = _aligned(files[0], files[1], "utf-8") if len(files) == 2 else _table(files[0], (0, 1), "utf-8")
-        return ((pair[source], pair[target]) for pair in stored)
+            stored = _table(files[0], columns.Choice((0, 1)), "utf-8").pairs
+        pairs = ((pair[source], pair[target]) for pair in stored)
+        return columns.Table(pairs, (known.header[source], known.header[target]))
 
-    return Source(f"{name}:{split}" if len(known.files) > 1 else name, files, read)
+    return Source(f"{name}:{split}" if len(known.files) > 1 else name, files, read, bool(choice.columns))
 
 
 def _paths(spec: str) -> tuple[Path, ...]:
@@ -108,7 +111,7 @@ def _paths(spec: str) -> tuple[Path, ...]:
     raise UserError(f"{missing} is not a regular file." if missing.exists() else f"No such file: {missing}")
 
 
-def _table(path: Path, choice: columns.Choice, encoding: str) -> Iterator[tuple[str, str]]:
+def _table(path: Path, choice: columns.Choice, encoding: str) -> columns.Table:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind == ".jsonl":
         return read_json_lines(read_lines(path, encoding), str(path), choice)

@@ -19,20 +19,22 @@ _SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
-def read_table(lines: Iterator[str], name: str, choice: columns.Choice, is_csv: bool) -> Iterator[tuple[str, str]]:
+def read_table(lines: Iterator[str], name: str, choice: columns.Choice, is_csv: bool) -> columns.Table:
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     separator, quoted = _dialect(sample, name, choice, is_csv)
     rows = _rows(itertools.chain(sample, lines), name, separator, quoted)
     first = list(itertools.islice(rows, _SAMPLE_LINES))
     if not first:
-        return
-    start, width, (source, target) = _layout(first, name, choice)
-    for number, cells in itertools.chain(first[start:], rows):
-        if len(cells) <= max(source, target) or any(cell.strip() for cell in cells[width:]):
-            raise UserError(
-                f"{name}, line {number}, has {len(cells)} fields separated by {separator!r} where {width} are expected."
-            )
-        yield cells[source], cells[target]
+        return columns.Table(iter(()))
+    start, width, chosen = _layout(first, name, choice)
+
+    def pairs() -> Iterator[tuple[str, str]]:
+        for number, cells in itertools.chain(first[start:], rows):
+            if len(cells) <= max(chosen) or any(cell.strip() for cell in cells[width:]):
+                raise UserError(f"{name}, line {number}, has {len(cells)} fields between {separator!r}, not {width}.")
+            yield cells[chosen[0]], cells[chosen[1]]
+
+    return columns.Table(pairs(), tuple(columns.normal(first[start - 1][1][index]) for index in chosen if start))
 
 
 def _rows(lines: Iterable[str], name: str, separator: str, quoted: bool) -> Iterator[Row]:
@@ -96,22 +98,22 @@ def _dialect(sample: list[str], name: str, choice: columns.Choice, is_csv: bool)
 
 def _layout(first: list[Row], name: str, choice: columns.Choice) -> tuple[int, int, tuple[int, int]]:
     """The index of the first row of data, the number of columns, and the two that are chosen."""
-    by_name = any(isinstance(column, str) for column in choice)
     for index, (_, cells) in enumerate(first[:_HEADER_WITHIN_ROWS]):
         if columns.is_header(cells, choice):
             return index + 1, len(cells), columns.find(cells, choice, name)
         # Only a title may stand above a header that was not asked for. Two filled cells are already data.
-        if not by_name and sum(bool(cell.strip()) for cell in cells) > 1:
+        if not choice.names and sum(bool(cell.strip()) for cell in cells) > 1:
             break
-    if by_name:
+    if choice.names:
         raise UserError(
-            f"data.columns: {name} has no header with {choice[0]} and {choice[1]}. It starts {first[0][1]}."
+            f"data.columns: {name} has no header with {' and '.join(sorted(choice.names))}. It starts {first[0][1]}."
         )
 
     width = collections.Counter(len(cells) for _, cells in first).most_common(1)[0][0]
-    if not choice:
+    if not choice.columns:
         for column in (0, 1):
             below_first = [cells[column].strip() for _, cells in first[1:] if len(cells) > column]
             if width > 2 and below_first and all(cell.isdecimal() or not cell for cell in below_first):
                 raise UserError(f"Column {column} of {name} holds no text. Pick source and target with data.columns.")
-    return 0, max(width, 2), columns.find([str(index) for index in range(max(width, 2))], choice or (0, 1), name)
+    numbers = [str(index) for index in range(max(width, 2))]
+    return 0, len(numbers), columns.find(numbers, columns.Choice(choice.columns or (0, 1)), name)

@@ -68,7 +68,12 @@ class RunDirectory:
                 "format_version": FORMAT_VERSION,
                 **facts,
                 "vocabulary": {"size": vocabulary.size, "start": vocabulary.start, "end": vocabulary.end},
-                "data": {"fingerprints": corpus.fingerprints, "pairs": corpus.summary(), "dropped": corpus.dropped},
+                "data": {
+                    "fingerprints": corpus.fingerprints,
+                    "pairs": corpus.summary(),
+                    "dropped": corpus.dropped,
+                    "column_names": corpus.column_names,
+                },
             }
         )
         write_text(self.path / "tokenizer.json", vocabulary.to_json())

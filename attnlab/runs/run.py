@@ -7,7 +7,7 @@ from typing import Any
 import flax.linen as nn
 
 from attnlab import devices
-from attnlab.data.sources import Pair, columns_for, open_source
+from attnlab.data.sources import Pair, Source, open_source
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
@@ -15,6 +15,8 @@ from attnlab.tasks import TASKS
 from attnlab.tasks.translation import Evaluation, Score
 from configs.errors import UserError
 from configs.paths import override
+
+_WERE_CUT = "were cut at the limit set by decode.length_ratio and decode.extra_length, or by the positional encoding."
 
 
 class Run:
@@ -32,7 +34,7 @@ class Run:
             raise TypeError("predict takes a list of texts, not one text.")
         predictions = self._task.predict(self.params, list(texts), first_line)
         if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
-            say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {CUT_ADVICE}")
+            say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
         return [prediction.text for prediction in predictions]
 
     def score(self, pairs: Iterable[tuple[str, str]]) -> list[Score]:
@@ -50,20 +52,25 @@ class Run:
             if not pairs:
                 raise UserError(f"This run has no {data} set. Name one: --data=test.en,test.de")
         else:
-            source = open_source(
-                data, "test", columns_for(data, self.config.data) if columns is None else columns, encoding
+            pairs = list(self._open(data, columns, encoding))
+        if half_blank := [number for number, pair in enumerate(pairs, 1) if any(pair) and not all(pair)]:
+            say(
+                f"{len(half_blank):,} pairs, the first being pair {half_blank[0]:,}, are blank on one side. They count."
             )
-            if columns and not source.has_columns:
-                raise UserError("--columns does not apply to two aligned files. Give the source's file first.")
-            pairs = list(source)
         scores, outputs = self._task.evaluate(self.params, pairs)
         if scores["truncated"]:
-            say(f"{scores['truncated']:,} outputs {CUT_ADVICE}")
+            say(f"{scores['truncated']:,} outputs {_WERE_CUT}")
         averaged = {"averaged_steps": self.steps} if len(self.steps) > 1 else {}
         return Evaluation({"step": self.steps[-1], **averaged, **scores}, outputs)
 
-
-CUT_ADVICE = "were cut at the limit set by decode.length_ratio and decode.extra_length, or by the positional encoding."
+    def _open(self, spec: str, columns: str | None, encoding: str) -> Source:
+        if columns is None:
+            trained = tuple(self.directory.manifest()["data"]["column_names"])
+            return open_source(spec, "test", self.config.data.columns, encoding, trained)
+        source = open_source(spec, "test", columns, encoding)
+        if columns and not source.takes_columns:
+            raise UserError("--columns does not apply to two aligned files. Give the source's file first.")
+        return source
 
 
 def load(workdir: str | os.PathLike[str], checkpoint: str | int = "best", **decode: Any) -> Run:

@@ -93,6 +93,8 @@ def _introduce(corpus: Corpus, batches: PackedBatches, parameters: int, compute:
     )
     attention = {"xla": "XLA attention", "cudnn": "cuDNN attention", "auto": "cuDNN attention where it is faster"}
     say(f"Pairs: {pairs}. Dropped from train: {dropped or 'none'}.")
+    source, target = corpus.vocabulary.decode(side.tokens[: side.lengths[0]].tolist() for side in corpus.sides)
+    say(f"First pair: {source}  ->  {target}")
     say(f"Batches: {shapes}, {batches.fill:.1%} full; {batches.steps_per_epoch:,.1f} steps an epoch.")
     say(f"Model: {parameters:,} parameters, {corpus.vocabulary.size:,} tokens.")
     say(f"Devices: {devices.describe()}, {compute.dtype.name}, {attention[compute.attention]}.")
