@@ -53,8 +53,12 @@ def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> 
 
 
 def compiler_options() -> dict[str, Any]:
-    # cuBLAS beats XLA's Triton products on the training step, and there is less to autotune.
-    return {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else {}
+    if jax.default_backend() != "gpu":
+        return {}
+    return {
+        "xla_gpu_enable_triton_gemm": False,  # cuBLAS is faster here, and leaves less to autotune.
+        "xla_gpu_dot_merger_threshold_mb": 0,  # Merging the q, k and v products costs copies to part them again.
+    }
 
 
 def replicate(tree: Any) -> Any:

@@ -15,7 +15,7 @@ NAMES = tuple(_MODELS)
 
 
 def workload(name: str) -> Config:
-    steps = WINDOW * (WARM_UP_WINDOWS + WINDOWS + 1)  # The last window ends in a checkpoint, and is not timed.
+    steps = WINDOW * (WARM_UP_WINDOWS + WINDOWS)
     shared = {
         "model.norm": "pre",
         "optim": {"lr": 5e-4, "warmup": 10, "schedule": "constant", "average_decay": 0},

@@ -10,6 +10,7 @@ from model.attention import MultiHeadAttention
 from model.cache import Cache, Memory
 from model.compute import Compute
 from model.dropout import Noise, dropout
+from model.kernels.relu import relu
 from model.linear import Linear
 from model.positions.base import Position
 
@@ -32,7 +33,7 @@ class FeedForward(nn.Module):
 
     @nn.compact
     def __call__(self, x_BTD: jax.Array) -> jax.Array:
-        hidden_BTF = nn.relu(Linear(self.config.mlp_width, name="hidden")(x_BTD))
+        hidden_BTF = relu(Linear(self.config.mlp_width, name="hidden")(x_BTD))
         return Linear(self.config.width, name="output")(hidden_BTF)
 
 

@@ -11,6 +11,7 @@ from model.attention import attention_weights
 from model.compute import Compute
 from model.kernels import cudnn_attention
 from model.kernels.cross_entropy import lean_cross_entropy, plain_cross_entropy
+from model.kernels.relu import relu
 from model.sequences import segment_mask
 from tests.toys import assert_trees_close, random_model, rows
 
@@ -52,12 +53,17 @@ def test_smoothing_changes_the_objective_and_not_the_perplexity():
     assert (np.exp(nll), np.exp(smoothed)) == pytest.approx((1.429, 1.653), abs=1e-3)
 
 
+def test_relu_equals_jaxs_own():
+    x = jnp.array([-2.0, 0.0, 3.0])
+    assert_trees_close(*(jax.vmap(jax.value_and_grad(each))(x) for each in (relu, jax.nn.relu)))
+
+
 def test_cudnn_branch_equals_plain_attention_with_bias_and_queries_without_keys(cudnn_through_xla):
     mask = segment_mask(jnp.array([[1, 1, 2, 0], [0, 0, 0, 0]]), jnp.array([[1, 2, 2, 2, 2, 2], [0] * 6]))
     inputs = [RANDOM.normal(size=(2, 3, *shape)).astype(np.float32) for shape in ((4, 8), (6, 8), (6, 8), (4, 6))]
 
     def values_and_gradients(attend):
-        output, pull = jax.vjp(attend, *inputs)
+        output, pull = jax.vjp(lambda *inputs: attend(*inputs) * mask.any(-1)[:, None, :, None], *inputs)
         return output, pull(jnp.cos(output))
 
     assert_trees_close(
@@ -78,7 +84,8 @@ def test_the_model_gives_cudnn_only_shapes_that_it_accepts(cudnn_through_xla, se
         jax.jit(each.apply)(variables, *inputs) for each in (model.clone(compute=Compute(attention="cudnn")), model)
     )
     assert len(cudnn_through_xla) == fused_calls
-    assert_trees_close(fused, plain)
+    assert np.isfinite(fused).all()
+    assert_trees_close(fused[inputs[1].segments > 0], plain[inputs[1].segments > 0])
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,11 @@ def test_a_row_gets_the_same_result_alone_and_beside_others(seed, limits):
         assert together == (tokens, pytest.approx(score, abs=1e-6), ended)
 
 
+def test_the_compiled_search_never_sorts_the_vocabulary():
+    compiled = _search.lower(np.zeros((2, 4, 7, 5000), np.float32), np.array([4, 4]), DecodeConfig()).compile()
+    assert " sort(" not in compiled.as_text()
+
+
 @pytest.mark.parametrize("beam", [1, 3])
 def test_output_is_not_empty_and_an_endless_one_is_cut_and_marked(beam):
     eager, endless = (np.log(np.tile(row, (4, 1, 1))) for row in ([0.9, 0.02, 0.07, 0.01], [1e-9, 0.2, 0.7, 0.1]))

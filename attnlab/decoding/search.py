@@ -51,7 +51,8 @@ def search(
         totals_BNV = now.log_probability_BN[..., None] + jax.nn.log_softmax(logits_BNV)
         ending_BN = jnp.where(now.step >= config.min_length, totals_BNV[..., end], -jnp.inf)
         continuing_BNV = jnp.where(jnp.arange(vocab_size) == end, -jnp.inf, totals_BNV)
-        live_BN, choice_BN = lax.top_k(continuing_BNV.reshape(rows, -1), beam)
+        # Without the barrier, XLA merges the slices below into top_k, and then sorts every candidate.
+        live_BN, choice_BN = lax.optimization_barrier(lax.top_k(continuing_BNV.reshape(rows, -1), beam))
         parents_BN, last_BN = jnp.divmod(choice_BN, vocab_size)
         tokens_BNT = jnp.take_along_axis(now.tokens_BNT, parents_BN[..., None], axis=1).at[..., now.step].set(last_BN)
 

@@ -75,16 +75,11 @@ class Loop:
 
     def _advance(self, compiled: dict[int, Any]) -> None:
         train = self._train
-        running: collections.deque[tuple[int, Any]] = collections.deque()
         self._clock = time.perf_counter()
         for dispatch in self._dispatcher.prefetch(self._step, train.steps, self._logs_at):
             self._state, metrics = compiled[dispatch.shape](*self._arguments(dispatch))
-            running.append((dispatch.end, metrics))
-            saves = self._due(dispatch.end, train.checkpoint_every, train.eval_every)
-            # Reading only the previous dispatch's metrics keeps the devices busy meanwhile.
-            while len(running) > (0 if saves else 1):
-                self._absorb(*running.popleft())
-            if saves:
+            self._absorb(dispatch.end, metrics)
+            if self._due(self._step, train.checkpoint_every, train.eval_every):
                 state = self._save()
                 if self._due(self._step, train.eval_every):
                     self._validate(state)

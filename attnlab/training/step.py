@@ -54,7 +54,7 @@ def update(loss: Loss, config: OptimConfig, state: State, hyper: Hyper, parts: A
     gradients, sums, carry = summed_gradients(loss, state, hyper, parts)
     # Dividing only after the sum over parts and devices gives every token the same weight, wherever it is.
     tokens = jnp.maximum(sums["tokens"], 1)
-    norm = optax.tree.norm(gradients) / tokens
+    norm = global_norm(gradients) / tokens
     limit = hyper["optim.clip_norm"]
     gradients = optax.tree.scale(jnp.where((limit > 0) & (norm > limit), limit / norm, 1) / tokens, gradients)
 
@@ -102,6 +102,12 @@ def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tupl
         )
         sums = jax.tree.map(jnp.sum, each)
     return *lax.psum((gradients, sums), AXIS), carry
+
+
+def global_norm(tree: Any) -> jax.Array:
+    """The vectors are joined first, or on a GPU each of hundreds would launch a kernel of its own."""
+    leaves = jax.tree.leaves(tree)
+    return optax.tree.norm([x for x in leaves if x.ndim > 1] + [jnp.hstack([x for x in leaves if x.ndim <= 1])])
 
 
 def _take(tree: Any, index: Any) -> Any:
