@@ -51,8 +51,9 @@ def search(
         totals_BNV = now.log_probability_BN[..., None] + jax.nn.log_softmax(logits_BNV)
         ending_BN = jnp.where(now.step >= config.min_length, totals_BNV[..., end], -jnp.inf)
         continuing_BNV = jnp.where(jnp.arange(vocab_size) == end, -jnp.inf, totals_BNV)
-        # Without the barrier, XLA merges the slices below into top_k, and then sorts every candidate.
-        live_BN, choice_BN = lax.optimization_barrier(lax.top_k(continuing_BNV.reshape(rows, -1), beam))
+        live_BN, choice_BN = lax.top_k(continuing_BNV.reshape(rows, -1), beam)
+        # Reduced and not sliced: XLA would merge a slice into top_k, and then sort every candidate.
+        highest_B, lowest_B = live_BN.max(axis=1), live_BN.min(axis=1)
         parents_BN, last_BN = jnp.divmod(choice_BN, vocab_size)
         tokens_BNT = jnp.take_along_axis(now.tokens_BNT, parents_BN[..., None], axis=1).at[..., now.step].set(last_BN)
 
@@ -60,16 +61,14 @@ def search(
         ending_B = ending_BN.max(axis=1)
         ending_BT = now.tokens_BNT[jnp.arange(rows), ending_BN.argmax(axis=1)].at[:, now.step].set(end)
         ended = Best(ending_BT, length, ending_B / length_penalty(length, config), True)
-        best = _replace(
-            now.best, ended, ~now.done_B & (ending_B >= live_BN[:, -1]) & (ended.score_B > now.best.score_B)
-        )
+        best = _replace(now.best, ended, ~now.done_B & (ending_B >= lowest_B) & (ended.score_B > now.best.score_B))
 
         at_limit_B = length >= limit_B
-        cut = Best(tokens_BNT[:, 0], length, live_BN[:, 0] / length_penalty(length, config), False)
+        cut = Best(tokens_BNT[:, 0], length, highest_B / length_penalty(length, config), False)
         best = _replace(best, cut, ~now.done_B & at_limit_B & ~best.ended_B)
 
         # A log-probability only falls, so a live hypothesis can at best keep its own up to the limit.
-        settled_B = best.ended_B & ((beam == 1) | (best.score_B >= live_BN[:, 0] / length_penalty(limit_B, config)))
+        settled_B = best.ended_B & ((beam == 1) | (best.score_B >= highest_B / length_penalty(limit_B, config)))
         return _Search(
             length, model, tokens_BNT, last_BN, parents_BN, live_BN, best, now.done_B | at_limit_B | settled_B
         )
