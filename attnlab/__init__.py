@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from attnlab.experiments.single import train
     from attnlab.runs.run import Run, load
     from configs.errors import UserError
+    from model.positions.base import Position
     from model.sequences import Sequences
 
-__all__ = ["Run", "Sequences", "UserError", "load", "make_config", "train"]
+__all__ = ["Position", "Run", "Sequences", "UserError", "load", "make_config", "train"]
 
 _HOMES = {
+    "Position": "model.positions.base",
     "Run": "attnlab.runs.run",
     "Sequences": "model.sequences",
     "UserError": "configs.errors",
@@ -30,6 +32,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("attnlab.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'attnlab' has no attribute {name!r}")
     # These two install as top-level packages, under names that users give their own files.

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from attnlab.storage import cache_directory
 from configs.errors import UserError
-from configs.schema import TrainConfig
+from configs.training import TrainConfig
 from model.compute import Compute
 
 AXIS = "devices"

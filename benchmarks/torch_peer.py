@@ -13,8 +13,9 @@ import torch
 from torch import nn
 
 from attnlab.data.batches import PackedBatches
-from attnlab.data.corpus import Corpus, prepare
+from attnlab.data.corpus import Corpus
 from attnlab.data.packing import Rows
+from attnlab.data.pair_corpus import prepare_pairs
 from benchmarks.workloads import WARM_UP_WINDOWS, WINDOW, WINDOWS
 from configs.schema import Config
 from model.sequences import Sequences
@@ -26,7 +27,7 @@ _STEPS = WINDOW * (WARM_UP_WINDOWS + WINDOWS)
 class Translator(nn.Module):
     def __init__(self, config: Config, vocab_size: int, packed: bool) -> None:
         super().__init__()
-        model = config.model
+        model: Any = config.model
         self.heads, self.smoothing, self.packed = model.heads, config.train.label_smoothing, packed
         self.embedding = nn.Embedding(vocab_size, model.width)
         nn.init.normal_(self.embedding.weight, std=model.width**-0.5)
@@ -94,7 +95,7 @@ def bucketed_batches(corpus: Corpus, config: Config) -> Iterator[tuple[Sequences
 def train(config: Config, packed: bool, compile_mode: str | None, parts: int = 1) -> list[dict[str, float]]:
     """The loss and the speed in each window of steps."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    corpus = prepare(config.data)
+    corpus = prepare_pairs(config.data)
     torch.manual_seed(0)
     model = Translator(config, corpus.vocabulary.size, packed).to(device)
     optim = config.optim

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import math
 import typing
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, TypeVar
 
 from configs.errors import UserError
@@ -19,6 +20,9 @@ class Role(enum.Enum):
     DATA = "data"  # Changes the prepared data.
     FILE = "file"  # Names data. What the files hold identifies the run, not where they are.
     FREE = "free"  # May change when a run resumes.
+
+
+MEMBER, COMPILE, DATA, FILE, FREE = Role
 
 
 def setting(default: T, role: Role, meaning: str, *, least: float = 0, below: float = 2**31) -> T:
@@ -48,6 +52,15 @@ def convert(name: str, kind: Any, value: Any) -> Any:
     raise UserError(f"{name} must be {wanted}; got {value!r}.")
 
 
+def checked(path: str, field: dataclasses.Field, value: Any) -> Any:
+    """`value` in the type of a setting, and within its bounds."""
+    value, least, below = convert(path, field.type, value), field.metadata["least"], field.metadata["below"]
+    if field.type in (int, float) and not least <= value < below:
+        bound = f"at least {least}" if value < least else f"below {below}"
+        raise UserError(f"{path} must be {bound}; got {value}.")
+    return value
+
+
 @dataclasses.dataclass(frozen=True)
 class Section:
     """A group of settings, each converted and checked on construction."""
@@ -56,15 +69,18 @@ class Section:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            if not field.metadata:
-                continue
-            path, least, below = self.prefix + field.name, field.metadata["least"], field.metadata["below"]
-            value = convert(path, field.type, getattr(self, field.name))
-            if field.type in (int, float) and not least <= value < below:
-                bound = f"at least {least}" if value < least else f"below {below}"
-                raise UserError(f"{path} must be {bound}; got {value}.")
-            object.__setattr__(self, field.name, value)
+            if field.metadata:
+                value = checked(self.prefix + field.name, field, getattr(self, field.name))
+                object.__setattr__(self, field.name, value)
         self.check()
 
     def check(self) -> None:
         """Raises UserError where settings contradict each other."""
+
+
+def parse_lengths(given: Iterable[Any]) -> list[int]:
+    """The values of --lengths, in order and each once."""
+    lengths = sorted({convert("Each of --lengths", int, each) for each in given})
+    if lengths and lengths[0] < 1:
+        raise UserError(f"Each of --lengths must be at least 1; got {lengths[0]}.")
+    return lengths

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from configs.errors import unknown
+from configs.errors import UserError, unknown
 from configs.fields import Role, Section
 from configs.schema import MODEL_CONFIGS, TASK_CONFIGS, Config
 
@@ -31,25 +31,46 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def every_setting() -> dict[str, dataclasses.Field]:
+    """The settings of all tasks and families. Where two share a path, the first stands for both."""
+    found: dict[str, dataclasses.Field] = {}
+    for kind in (*TASK_CONFIGS.values(), *MODEL_CONFIGS.values()):
+        found |= {path: field for path, field, _ in settings(kind()) if path not in found}
+    return found
+
+
 def from_dict(given: Mapping[str, Any]) -> Config:
     """The config with these settings, nested or dotted, and the defaults of its task and family for the rest."""
     flat = flatten(given)
-    defaults = _select(TASK_CONFIGS, "task", flat)(model=_select(MODEL_CONFIGS, "model.family", flat)())
+    defaults = _defaults(flat)
     known = values(defaults)
-    for path in flat:
-        if path not in known:
-            raise unknown("setting", path, known)
+    for path in sorted(flat.keys() - known.keys()):
+        if path in every_setting():
+            raise UserError(f"{path} does not apply to task={defaults.task} with model.family={defaults.model.family}.")
+        raise unknown("setting", path, known)
     return _replace(defaults, flat)
 
 
 def override(config: Config, changes: Mapping[str, Any]) -> Config:
-    return from_dict(values(config) | flatten(changes))
+    """Another task or family keeps those of the old settings that apply to it."""
+    old, new = values(config), flatten(changes)
+    if config.model.family not in _defaults({"task": new.get("task", config.task)}).families:
+        del old["model.family"]
+    applicable = values(_defaults(old | new))
+    return from_dict({path: value for path, value in old.items() if path in applicable} | new)
 
 
-def _select(table: Mapping[str, type], path: str, flat: Mapping[str, Any]) -> type:
-    name = str(flat.get(path, next(iter(table))))
-    if name not in table:
-        raise unknown(path, name, table)
+def _defaults(flat: Mapping[str, Any]) -> Config:
+    config = _select(TASK_CONFIGS, "task", flat.get("task", "translation"))()
+    family = flat.get("model.family", config.model.family)
+    if family == config.model.family:
+        return config
+    return dataclasses.replace(config, model=_select(MODEL_CONFIGS, "model.family", family)())
+
+
+def _select(table: Mapping[str, Any], path: str, name: Any) -> Any:
+    if str(name) not in table:
+        raise unknown(path, str(name), table)
     return table[name]
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from configs.paths import override
-from configs.schema import Config
+from configs.schema import Config, LanguageModelConfig, TranslationConfig
 
 
 def base() -> Config:
     """Vaswani et al. (2017), the base model. Needs data.train."""
-    return override(Config(), {"decode.length_ratio": 1.0})
+    return override(TranslationConfig(), {"decode.length_ratio": 1.0})
 
 
 def big() -> Config:
@@ -25,7 +25,7 @@ def big() -> Config:
 def multi30k_tiny() -> Config:
     """Transformer-Tiny of Wu et al. (2021), on tokenised Multi30k, English to German. Minutes on a GPU."""
     return override(
-        Config(),
+        TranslationConfig(),
         {
             "data": {"train": "multi30k_tok", "vocab_size": 10_000},
             "model": {"width": 128, "mlp_width": 256, "heads": 4, "dropout": 0.3},
@@ -41,7 +41,7 @@ def multi30k_tiny() -> Config:
 def small() -> Config:
     """For tens of thousands of your own pairs. Minutes on a laptop. Needs data.train."""
     return override(
-        Config(),
+        TranslationConfig(),
         {
             "data.vocab_size": 5000,
             "model": {"width": 128, "mlp_width": 256, "heads": 4, "norm": "pre"},
@@ -70,6 +70,36 @@ def quickstart() -> Config:
     )
 
 
+def lm_small() -> Config:
+    """A character model of the size of nanoGPT's CPU preset, on as many tokens. Minutes on a laptop."""
+    return override(
+        LanguageModelConfig(),
+        {
+            "data": {"train": "tinyshakespeare", "tokenizer": "char", "max_length": 64},
+            "model": {"width": 128, "mlp_width": 512, "heads": 4, "decoder_layers": 4, "dropout": 0.0},
+            "model.position": "alibi",
+            "optim": {"name": "muon", "lr": 0.01, "warmup": 50, "schedule": "linear", "weight_decay": 0.1},
+            "optim.clip_norm": 1.0,
+            "train": {"steps": 750, "batch_tokens": 2048, "log_every": 50, "eval_every": 250, "checkpoint_every": 250},
+        },
+    )
+
+
+def shakespeare_char() -> Config:
+    """The size, context, batch and split of nanoGPT's character model of Tiny Shakespeare. Minutes on a GPU."""
+    return override(
+        lm_small(),
+        {
+            "data": {"train": "tinyshakespeare_90_10", "max_length": 256},
+            "model": {"width": 384, "mlp_width": 1536, "heads": 6, "decoder_layers": 6, "dropout": 0.3},
+            "model.position": "rope",
+            "model.activation": "gelu",
+            "optim": {"lr": 0.003, "warmup": 100, "weight_decay": 1.0, "average_decay": 0.99},
+            "train": {"steps": 3000, "batch_tokens": 16_384},
+        },
+    )
+
+
 PRESETS: dict[str, Callable[[], Config]] = {
-    preset.__name__: preset for preset in (quickstart, small, multi30k_tiny, base, big)
+    preset.__name__: preset for preset in (quickstart, small, multi30k_tiny, base, big, lm_small, shakespeare_char)
 }

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 
-from configs.schema import TransformerConfig
+from configs.models import DecoderConfig
 from model.attention import MultiHeadAttention
 from model.cache import Cache, Memory
 from model.compute import Compute
 from model.dropout import Noise, dropout
 from model.kernels.relu import relu
 from model.linear import Linear
-from model.positions.base import Position
+from model.placement import Placement
 
 
 class Source(NamedTuple):
@@ -22,29 +22,35 @@ class Source(NamedTuple):
     mask_BTS: jax.Array
 
 
-def layer_norm(compute: Compute) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=1e-5, dtype=compute.dtype)
+def make_norm(config: DecoderConfig, compute: Compute) -> nn.Module:
+    return (nn.RMSNorm if config.norm_type == "rms" else nn.LayerNorm)(epsilon=1e-5, dtype=compute.dtype)
 
 
 class FeedForward(nn.Module):
-    """max(0, x W_1 + b_1) W_2 + b_2, equation 2."""
+    """max(0, x W_1 + b_1) W_2 + b_2, equation 2; or that with GELU; or SwiGLU (Shazeer, 2020)."""
 
-    config: TransformerConfig
+    config: DecoderConfig
 
     @nn.compact
     def __call__(self, x_BTD: jax.Array) -> jax.Array:
-        hidden_BTF = relu(Linear(self.config.mlp_width, name="hidden")(x_BTD))
+        hidden_BTF = Linear(self.config.mlp_width, name="hidden")(x_BTD)
+        if self.config.activation == "swiglu":
+            hidden_BTF *= nn.silu(Linear(self.config.mlp_width, name="gate")(x_BTD))
+        else:
+            hidden_BTF = (
+                relu(hidden_BTF) if self.config.activation == "relu" else nn.gelu(hidden_BTF, approximate=False)
+            )
         return Linear(self.config.width, name="output")(hidden_BTF)
 
 
 class Residual(nn.Module):
     """Post-norm is the paper's LayerNorm(x + Dropout(Sublayer(x))). Pre-norm is x + Dropout(Sublayer(LayerNorm(x)))."""
 
-    config: TransformerConfig
+    config: DecoderConfig
     compute: Compute
 
     def setup(self) -> None:
-        self.norm = layer_norm(self.compute)
+        self.norm = make_norm(self.config, self.compute)
 
     def read(self, x_BTD: jax.Array) -> jax.Array:
         """The sublayer's input."""
@@ -59,7 +65,7 @@ class Residual(nn.Module):
 class Block(nn.Module):
     """Self-attention, cross-attention if there is a source, and the MLP, each inside a residual connection."""
 
-    config: TransformerConfig
+    config: DecoderConfig
     compute: Compute
 
     def setup(self) -> None:
@@ -73,21 +79,19 @@ class Block(nn.Module):
     def __call__(
         self,
         x_BTD: jax.Array,
-        positions_BT: jax.Array,
         mask_BTS: jax.Array,
-        encoding: Position,
+        place: Placement,
         noise: Noise | None,
         source: Source | None = None,
         cache: Cache | None = None,
-    ) -> tuple[jax.Array, Cache | None]:
+    ) -> tuple[jax.Array, Cache]:
         y = self.self_attention_residual.read(x_BTD)
-        memory = self.self_attention.memory(y, positions_BT)
-        y, cache = self.self_attention(y, positions_BT, memory, mask_BTS, noise, encoding, cache)
+        y, cache = self.self_attention.self_attend(y, mask_BTS, noise, place, cache)
         x_BTD = self.self_attention_residual.add(x_BTD, y, noise)
 
         if source is not None:
             y = self.cross_attention_residual.read(x_BTD)
-            y, _ = self.cross_attention(y, positions_BT, source.memory, source.mask_BTS, noise)
+            y = self.cross_attention.cross_attend(y, source.memory, source.mask_BTS, noise)
             x_BTD = self.cross_attention_residual.add(x_BTD, y, noise)
 
         y = self.mlp(self.mlp_residual.read(x_BTD))

@@ -1,6 +1,6 @@
 """Keys and values that outlive one call: the encoder's, and those of tokens already decoded."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +8,13 @@ from jax import lax
 
 
 class Memory(NamedTuple):
-    """What one layer's queries attend to."""
+    """What one layer's queries attend to. In every array, slots are the second axis from the end."""
 
     key_BHSK: jax.Array
     value_BHSV: jax.Array
-    positions_BS: jax.Array
+    # A positional encoding's running terms and their sums, if it has any.
+    terms_BSF: Any = None
+    sums_BSF: Any = None
 
 
 class Cache(NamedTuple):
@@ -22,15 +24,13 @@ class Cache(NamedTuple):
     used: jax.Array
 
     @classmethod
-    def empty(cls, like: Memory, slots: int) -> "Cache":
-        rows, heads, _, key_size = like.key_BHSK.shape
-        key = jnp.zeros((rows, heads, slots, key_size), like.key_BHSK.dtype)
-        value = jnp.zeros((rows, heads, slots, like.value_BHSV.shape[-1]), like.value_BHSV.dtype)
-        return cls(Memory(key, value, jnp.zeros((rows, slots), jnp.int32)), jnp.zeros((), jnp.int32))
+    def holding(cls, memory: Memory, used: int, free: int) -> "Cache":
+        """The first `used` slots of `memory`, then empty ones."""
+        grown = jax.tree.map(lambda x: jnp.pad(x[..., :used, :], [(0, 0)] * (x.ndim - 2) + [(0, free), (0, 0)]), memory)
+        return cls(grown, jnp.int32(used))
 
     def append(self, new: Memory) -> "Cache":
-        written = (
-            lax.dynamic_update_slice_in_dim(old, part, self.used, axis)
-            for old, part, axis in zip(self.memory, new, (2, 2, 1), strict=True)
+        memory = jax.tree.map(
+            lambda x, part: lax.dynamic_update_slice_in_dim(x, part, self.used, x.ndim - 2), self.memory, new
         )
-        return Cache(Memory(*written), self.used + new.positions_BS.shape[1])
+        return Cache(memory, self.used + new.key_BHSK.shape[2])

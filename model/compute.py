@@ -10,4 +10,5 @@ import jax.numpy as jnp
 class Compute:
     dtype: Any = jnp.float32  # Of activations. Parameters are always float32.
     # "cudnn" uses cuDNN for every shape that it accepts, and "auto" for those where it is also faster.
-    attention: Literal["xla", "cudnn", "auto"] = "xla"
+    # Two serve only checks: "emulated" is the cuDNN branch computed by XLA, and "plain" is "xla" with no shortcut.
+    attention: Literal["xla", "cudnn", "auto", "emulated", "plain"] = "xla"

@@ -6,7 +6,7 @@ multiplications an element, which fuse into the neighbouring operation.
 
 import math
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,11 @@ import numpy as np
 
 
 class Noise(NamedTuple):
-    keys_B2: jax.Array  # uint32 key data, one key for each row
+    """The randomness of a training step. Keys are uint32 key data."""
+
+    keys_B2: jax.Array  # One for each row.
     rate: jax.Array | float
+    batch_key_2: Any = None  # The same for every row, on every device.
 
 
 def dropout(x: jax.Array, noise: Noise | None, place: tuple[str, ...]) -> jax.Array:

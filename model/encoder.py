@@ -2,15 +2,13 @@
 
 import jax
 
-from model.dropout import Noise
 from model.sequences import segment_mask
-from model.stack import Stack
+from model.stack import Chance, Stack
 
 
 class Encoder(Stack):
     """Every position attends to its whole sequence. The input is vectors, from whichever front end."""
 
-    def __call__(
-        self, x_BSD: jax.Array, positions_BS: jax.Array, segments_BS: jax.Array, noise: Noise | None = None
-    ) -> jax.Array:
-        return self.run(x_BSD, positions_BS, segment_mask(segments_BS, segments_BS), noise)[0]
+    def __call__(self, x_BSD: jax.Array, positions_BS: jax.Array, segments_BS: jax.Array, chance: Chance) -> jax.Array:
+        ids_BS = self.position_ids(positions_BS, segments_BS, chance)
+        return self.run(x_BSD, ids_BS, segment_mask(segments_BS, segments_BS), chance)[0]

@@ -1,15 +1,17 @@
 """Architectures by name.
 
-A family is a Flax module that is built from (its config, vocab_size, trained_length, compute) and has these methods:
+A family is a Flax module that is built from (its config, vocab_size, lengths, compute, own_positions) and has:
 
-    __call__(source, target, noise)     logits for whole sequences
-    start(source, hypotheses, length)   a decoding state, which may be any pytree
-    extend(state, tokens, parents)      the next logits and state
-    max_lengths()                       the longest source and target that it can represent
+    __call__(source, target, chance)          logits for whole sequences
+    start(source, hypotheses, length, draw)   a decoding state, which may be any pytree
+    extend(state, tokens, parents)            the next logits and state
+    max_lengths()                             the longest source, target and sum of both that it can represent
+    constrain(params)                         the parameters, brought back within their limits after an update
 """
 
 from typing import Any
 
+from model.decoder_only import DecoderOnly
 from model.transformer import Transformer
 
-FAMILIES: dict[str, Any] = {"transformer": Transformer}
+FAMILIES: dict[str, Any] = {"transformer": Transformer, "decoder": DecoderOnly}

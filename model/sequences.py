@@ -7,7 +7,10 @@ import jax.numpy as jnp
 
 
 class Sequences(NamedTuple):
-    """Three int32 [B, T] arrays. The sequences of a row are segments 1, 2, ...; segment 0 is padding."""
+    """Three int32 [B, T] arrays. The sequences of a row are segments 1, 2, ...; segment 0 is padding.
+
+    A sequence fills consecutive slots, with consecutive positions.
+    """
 
     tokens: Any
     positions: Any
@@ -27,3 +30,13 @@ def segment_mask(query_segments_BT: jax.Array, key_segments_BS: jax.Array) -> ja
 def causal_mask(segments_BT: jax.Array) -> jax.Array:
     """The segment mask, less every key that comes after its query (section 3.2.3)."""
     return jnp.tril(segment_mask(segments_BT, segments_BT))
+
+
+def join(first: Sequences, second: Sequences) -> tuple[Sequences, jax.Array]:
+    """Each sequence of `first`, then its partner in `second`. Also gives the slots where `second`'s tokens land."""
+    lengths_BT = segment_mask(second.segments, first.segments).sum(axis=-1)
+    continued = second._replace(positions=second.positions + lengths_BT)
+    both = Sequences(*(jnp.concatenate(pair, axis=1) for pair in zip(first, continued, strict=True)))
+    order = jnp.argsort(both.segments, axis=1, stable=True)
+    joined = Sequences(*(jnp.take_along_axis(x, order, axis=1) for x in both))
+    return joined, jnp.argsort(order, axis=1)[:, first.tokens.shape[1] :]

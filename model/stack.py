@@ -4,46 +4,64 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
-from configs.schema import TransformerConfig
-from model.block import Block, Source, layer_norm
+from configs.models import DecoderConfig
+from model.block import Block, Source, make_norm
 from model.cache import Cache
 from model.compute import Compute
 from model.dropout import Noise, dropout
-from model.positions import make_position
-from model.positions.base import Site
+from model.encoding import Encoding
+from model.placement import Placement, position_bias
+from model.positions.remapping import Draw
+
+# What is random in a forward pass: Noise in training, a Draw outside it, or nothing.
+Chance = Noise | Draw | None
 
 
 class Stack(nn.Module):
-    config: TransformerConfig
+    config: DecoderConfig
     compute: Compute
-    depth: int
-    position_spec: str
-    site: Site
+    encoding: Encoding
 
     def setup(self) -> None:
-        self.position = make_position(self.position_spec, self.site)
-        if not self.position.layer_shared:
-            self.layer_positions = [make_position(self.position_spec, self.site) for _ in range(self.depth)]
-        self.layers = [Block(self.config, self.compute) for _ in range(self.depth)]
-        self.norm = layer_norm(self.compute)
+        position = self.encoding.position
+        copies = 1 if position.layer_shared else position.site.layers
+        self.positions = [position.clone(parent=self, name=f"position_{index}") for index in range(copies)]
+        self.layers = [Block(self.config, self.compute) for _ in range(position.site.layers)]
+        self.norm = make_norm(self.config, self.compute)
+
+    def position_ids(self, positions_BT: jax.Array, segments_BT: jax.Array, chance: Chance) -> jax.Array:
+        """The positions that the encoding's hooks see."""
+        remapping, rows = self.encoding.remapping, len(positions_BT)
+        if remapping is None:
+            return positions_BT
+        if isinstance(chance, Noise):
+            return remapping.in_training(positions_BT, segments_BT, chance)
+        return remapping.in_evaluation(positions_BT, chance or Draw(jnp.zeros((rows, 2), jnp.uint32), jnp.ones(rows)))
 
     def run(
         self,
         x_BTD: jax.Array,
-        positions_BT: jax.Array,
+        ids_BT: jax.Array,
         mask_BTS: jax.Array,
-        noise: Noise | None,
+        chance: Chance,
         sources: Sequence[Source] = (),
         caches: Sequence[Cache] = (),
+        cached_ids_BS: jax.Array | None = None,
     ) -> tuple[jax.Array, tuple[Cache, ...]]:
         """`sources` and `caches` have an entry for each layer, or none."""
-        x_BTD = dropout(self.position.embed(x_BTD, positions_BT).astype(self.compute.dtype), noise, self.path)
+        noise = chance if isinstance(chance, Noise) else None
+        key_ids_BS = ids_BT if cached_ids_BS is None else cached_ids_BS
+        consecutive = not caches and self.encoding.remapping is None and self.compute.attention != "plain"
+        biases = [position_bias(position, ids_BT, key_ids_BS, consecutive) for position in self.positions]
+
+        x_BTD = dropout(self.positions[0].embed(x_BTD, ids_BT).astype(self.compute.dtype), noise, self.path)
         written = []
         for index, layer in enumerate(self.layers):
-            encoding = self.position if self.position.layer_shared else self.layer_positions[index]
+            own = index % len(self.positions)
+            place = Placement(self.positions[own], ids_BT, key_ids_BS, biases[own], index)
             source, cache = sources[index] if sources else None, caches[index] if caches else None
-            x_BTD, cache = layer(x_BTD, positions_BT, mask_BTS, encoding, noise, source, cache)
-            if cache is not None:
-                written.append(cache)
+            x_BTD, cache = layer(x_BTD, mask_BTS, place, noise, source, cache)
+            written.append(cache)
         return self.norm(x_BTD) if self.config.norm == "pre" else x_BTD, tuple(written)

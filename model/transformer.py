@@ -2,69 +2,50 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
-from configs.schema import TransformerConfig
-from model.compute import Compute
-from model.decoder import Decoder, DecoderState, Encoded
-from model.dropout import Noise
+from configs.models import TransformerConfig
+from model.decoder import DecoderState, Encoded
 from model.encoder import Encoder
-from model.positions import make_position
-from model.positions.base import Site
+from model.encoding import Encoding
+from model.positions.remapping import Draw
 from model.sequences import Sequences
+from model.stack import Chance
+from model.token_model import TokenModel
 
 
-class Transformer(nn.Module):
+class Transformer(TokenModel):
     config: TransformerConfig
-    vocab_size: int
-    trained_length: int
-    compute: Compute = Compute()
+
+    table_roles = ("source", "target", "output")
 
     def setup(self) -> None:
-        config = self.config
-        # Section 3.4. After scaling by √width, a token's vector is of the same size as its sinusoids.
-        names = ["embedding"] if config.tie_embeddings else ["source_embedding", "target_embedding", "output_embedding"]
-        start = nn.initializers.normal(config.width**-0.5)
-        tables = [nn.Embed(self.vocab_size, config.width, embedding_init=start, name=name) for name in names]
-        self.tables = tables * 3 if config.tie_embeddings else tables
-        self.encoder = Encoder(config, self.compute, config.encoder_layers, *self._position(causal=False))
-        self.decoder = Decoder(config, self.compute, config.decoder_layers, *self._position(causal=True))
+        super().setup()
+        self.encoder = Encoder(self.config, self.compute, self.encodings()["encoder"])
 
-    def __call__(self, source: Sequences, target: Sequences, noise: Noise | None = None) -> jax.Array:
+    def __call__(self, source: Sequences, target: Sequences, chance: Chance = None) -> jax.Array:
         """Logits [B, T, V] for the token after each of `target`, which the caller has shifted right."""
-        x_BTD = self._embed(self.tables[1], target.tokens)
-        x_BTD = self.decoder(x_BTD, target.positions, target.segments, self.encode(source, noise), noise)
-        # Logits are training's largest array, so it leaves them in the compute type. Scores need float32.
-        return self._logits(x_BTD, jnp.float32 if noise is None else x_BTD.dtype)
+        x_BTD = self.embed("target", target.tokens)
+        x_BTD, _ = self.decoder(x_BTD, target.positions, target.segments, self.encode(source, chance), chance)
+        return self.logits(x_BTD, chance)
 
-    def encode(self, source: Sequences, noise: Noise | None = None) -> Encoded:
-        x_BSD = self.encoder(self._embed(self.tables[0], source.tokens), source.positions, source.segments, noise)
-        return self.decoder.read_source(x_BSD, source.positions, source.segments)
+    def encode(self, source: Sequences, chance: Chance = None) -> Encoded:
+        x_BSD = self.encoder(self.embed("source", source.tokens), source.positions, source.segments, chance)
+        return self.decoder.read_source(x_BSD, source.segments)
 
-    def start(self, source: Sequences, hypotheses: int, length: int) -> DecoderState:
-        return self.decoder.start(self.encode(source), hypotheses, length)
-
-    def extend(
-        self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array
-    ) -> tuple[jax.Array, DecoderState]:
-        x_BND, state = self.decoder.extend(state, self._embed(self.tables[1], tokens_BN), parents_BN)
-        return self._logits(x_BND, jnp.float32), state
+    def start(self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None) -> DecoderState:
+        nothing_BT = source.segments[:, :0]
+        return self.decoder.start(nothing_BT, nothing_BT, self.encode(source, draw), hypotheses, length, draw)
 
     @nn.nowrap
-    def max_lengths(self) -> tuple[int | None, int | None]:
-        """The longest source and target that the positional encodings can represent."""
-        source, target = (make_position(*self._position(causal), parent=None) for causal in (False, True))
-        return source.max_length, target.max_length
-
-    def _embed(self, table: nn.Embed, tokens: jax.Array) -> jax.Array:
-        return table(tokens) * (self.config.width**0.5 if self.config.scale_embeddings else 1.0)
-
-    def _logits(self, x_BTD: jax.Array, dtype: jax.typing.DTypeLike) -> jax.Array:
-        table_VD = self.tables[2].embedding.astype(x_BTD.dtype)
-        return jnp.einsum("BTD,VD->BTV", x_BTD, table_VD, preferred_element_type=dtype)
+    def encodings(self) -> dict[str, Encoding]:
+        config, (source, target, allowed) = self.config, self.lengths
+        encoders = config.encoder_position or config.position
+        return {
+            "decoder": self.make_encoding(config.position, config.decoder_layers, True, target, allowed),
+            "encoder": self.make_encoding(encoders, config.encoder_layers, False, source, allowed),
+        }
 
     @nn.nowrap
-    def _position(self, causal: bool) -> tuple[str, Site]:
-        config = self.config
-        spec = config.position if causal else config.encoder_position or config.position
-        return spec, Site(config.width, config.heads, config.d_k, config.d_v, causal, self.trained_length)
+    def max_lengths(self) -> tuple[float, float, float]:
+        source, target = (self.encodings()[stack].max_length for stack in ("encoder", "decoder"))
+        return source, target, source + target

@@ -4,6 +4,8 @@ from pathlib import Path
 # Before JAX starts. Two devices make every test in this process exercise the sharded path.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# The models here are so small that compiling them takes far longer than running them.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 
 import hypothesis
 import pytest
@@ -48,3 +50,15 @@ def trained(toy_config, tmp_path_factory):
     }
     attnlab.train(attnlab.make_config(toy_config, changes), folder / "run")
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def text_config(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "counting.txt"
+    path.write_text("one two three four five six\n" * 150)
+    changes = {
+        "data": {"train": str(path), "max_length": 16},
+        "model": {"width": 32, "mlp_width": 48, "decoder_layers": 1, "position": "rope"},
+        "train": {"steps": 150, "batch_tokens": 128},
+    }
+    return attnlab.make_config("lm_small", changes)

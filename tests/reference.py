@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+from scipy.special import erf, expit
 
 
 def logits(config, params, source, decoder_input):
@@ -13,6 +14,8 @@ def logits(config, params, source, decoder_input):
         return x @ p["kernel"] + p["bias"]
 
     def layer_norm(p, x):
+        if config.norm_type == "rms":
+            return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5) * p["scale"]
         return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * p["scale"] + p["bias"]
 
     def attention(q, k, v, masked):
@@ -24,41 +27,50 @@ def logits(config, params, source, decoder_input):
         return output
 
     def multi_head(p, x, memory, masked=False):
-        q, k, v = (
-            np.split(affine(p[name], y), h, -1) for name, y in (("query", x), ("key", memory), ("value", memory))
+        groups = config.kv_heads or h
+        q = np.split(affine(p["query"], x), h, -1)
+        k, v = (np.split(affine(p[name], memory), groups, -1) for name in ("key", "value"))
+        heads = [attention(q[i], k[i * groups // h], v[i * groups // h], masked) for i in range(h)]
+        return affine(p["output"], np.concatenate(heads, -1))
+
+    def mlp(p, x):
+        hidden = affine(p["hidden"], x)
+        if config.activation == "swiglu":
+            return affine(p["output"], hidden * affine(p["gate"], x) * expit(affine(p["gate"], x)))
+        return affine(
+            p["output"], hidden * (hidden > 0 if config.activation == "relu" else (1 + erf(hidden / 2**0.5)) / 2)
         )
-        return affine(p["output"], np.concatenate([attention(q[i], k[i], v[i], masked) for i in range(h)], -1))
 
     def residual(p, x, sublayer):
         if config.norm == "post":
             return layer_norm(p["norm"], x + sublayer(x))
         return x + sublayer(layer_norm(p["norm"], x))
 
-    def layer(p, x, memory):
-        masked = memory is not None
+    def layer(p, x, masked, memory):
         x = residual(p["self_attention_residual"], x, lambda y: multi_head(p["self_attention"], y, y, masked))
         if memory is not None:
             x = residual(p["cross_attention_residual"], x, lambda y: multi_head(p["cross_attention"], y, memory))
-        return residual(
-            p["mlp_residual"], x, lambda y: affine(p["mlp"]["output"], np.maximum(0, affine(p["mlp"]["hidden"], y)))
-        )
+        return residual(p["mlp_residual"], x, lambda y: mlp(p["mlp"], y))
 
     def table(role):
         return params["embedding" if config.tie_embeddings else f"{role}_embedding"]["embedding"]
 
-    def stack(p, layers, x, position, memory=None):
+    def stack(p, layers, x, position, masked, memory=None):
         x = x * (np.sqrt(d_model) if config.scale_embeddings else 1)
         for pos in range(len(x)):
             if position == "learned":
-                x[pos] += p["position"]["embedding"][pos]
+                x[pos] += p["position_0"]["embedding"][pos]
             for i in range(d_model // 2 if position == "sinusoidal" else 0):
                 x[pos, 2 * i] += np.sin(pos / 10000 ** (2 * i / d_model))
                 x[pos, 2 * i + 1] += np.cos(pos / 10000 ** (2 * i / d_model))
         for n in range(layers):
-            x = layer(p[f"layers_{n}"], x, memory)
+            x = layer(p[f"layers_{n}"], x, masked, memory)
         return x if config.norm == "post" else layer_norm(p["norm"], x)
 
-    encoder_position = config.encoder_position or config.position
-    memory = stack(params["encoder"], config.encoder_layers, table("source")[source], encoder_position)
-    hidden = stack(params["decoder"], config.decoder_layers, table("target")[decoder_input], config.position, memory)
-    return hidden @ table("output").T
+    if config.family == "decoder":
+        x, memory = table("target")[[*(source or ()), *decoder_input]], None
+    else:
+        x, position = table("target")[decoder_input], config.encoder_position or config.position
+        memory = stack(params["encoder"], config.encoder_layers, table("source")[source], position, False)
+    hidden = stack(params["decoder"], config.decoder_layers, x, config.position, True, memory)
+    return hidden[-len(decoder_input) :] @ table("output").T

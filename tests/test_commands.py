@@ -17,7 +17,7 @@ def test_flags_train_in_a_relative_directory_and_only_scores_go_to_standard_outp
     flags = [f"--config.{path}={value}" for path, value in settings.items()]
     out, err = command("train.py", "--config=small", "--workdir=runs/a", *flags, cwd=tmp_path)
     scores = json.loads((tmp_path / "runs/a/scores.json").read_text())["valid"]
-    assert out.splitlines()[1].split()[:4] == ["valid", "12", "11", f"{scores['loss']:.4f}"]
+    assert out.splitlines()[1].split()[:5] == ["valid", "12", "11", "54", f"{scores['loss']:.4f}"]
     assert scores["signature"] in out
     assert all(part in err for part in ("90 train, 11 valid", "tokens/s", "left", "reference  "))
     assert attnlab.make_config(tmp_path / "runs/a/config.json", {"optim.decay_steps": 0}) == toy_config

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnlab
+from configs.data import DataConfig
 from configs.errors import UserError
 from configs.paths import values
 from configs.presets import PRESETS
-from configs.schema import Config, ParallelTextConfig
+from configs.schema import TranslationConfig
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -44,6 +45,13 @@ def test_numbers_are_numbers_by_every_route(tmp_path):
         ({"model.tie_embeddings": "maybe"}, "true or false"),
         ({"model.family": "lstm"}, "model.family"),
         ({"task": "translaton"}, "Did you mean translation"),
+        ({"model.kv_heads": 3}, "model.kv_heads=3 does not divide"),
+        ({"task": "lm", "model.encoder_layers": 2}, "model.encoder_layers does not apply to task=lm"),
+        ({"task": "lm", "model.family": "transformer"}, "task=lm needs model.family=decoder"),
+        ({"task": "lm", "train.select_by": "bleu"}, "does not apply to task=lm"),
+        ({"decode.max_tokens": 9}, "does not apply to task=translation"),
+        ({"decode.top_k": 9}, "Set decode.temperature"),
+        ({"decode.temperature": 1}, "decode.beam is 4"),
         ({"optim.weight_decay": 0.1}, "does not apply to adam"),
     ],
 )
@@ -52,9 +60,19 @@ def test_a_bad_setting_is_named(changes, message):
         attnlab.make_config("base", changes)
 
 
+def test_another_task_or_family_keeps_the_settings_that_apply():
+    for changes in ({"task": "lm"}, {"model.family": "decoder"}):
+        config = attnlab.make_config("small", changes)
+        assert (config.model.family, config.model.width, hasattr(config.model, "encoder_layers")) == (
+            "decoder",
+            128,
+            False,
+        )
+
+
 def test_a_dataclass_built_by_hand_is_checked_too():
     with pytest.raises(UserError, match=r"data\.vocab_size"):
-        ParallelTextConfig(vocab_size=10)
+        DataConfig(vocab_size=10)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +92,8 @@ def test_a_bad_config_file_is_named(name, text, message, tmp_path):
 
 
 @given(
-    st.sampled_from(list(values(Config()))), st.text() | st.floats() | st.integers() | st.none() | st.lists(st.none())
+    st.sampled_from(list(values(TranslationConfig()))),
+    st.text() | st.floats() | st.integers() | st.none() | st.lists(st.none()),
 )
 def test_any_value_gives_a_config_or_a_message_that_names_the_setting(path, value):
     try:
@@ -82,4 +101,4 @@ def test_any_value_gives_a_config_or_a_message_that_names_the_setting(path, valu
     except UserError as error:
         assert path in str(error)
     else:
-        assert type(values(config)[path]) is type(values(Config())[path])
+        assert type(values(config)[path]) is type(values(TranslationConfig())[path])

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from attnlab.data import corpus as corpus_module
-from attnlab.data.corpus import prepare
+from attnlab.data import pair_corpus
 from attnlab.data.holdout import hold_out
+from attnlab.data.pair_corpus import prepare_pairs as prepare
 from attnlab.data.sources import Pair
+from configs.data import DataConfig
 from configs.errors import UserError
-from configs.schema import ParallelTextConfig
 from tests.toys import pairs, write_pairs
 
 
@@ -20,14 +20,14 @@ def training_pairs(corpus):
 
 def config(folder, train, **settings):
     valid = write_pairs(folder / "valid", pairs(3, 1))
-    return ParallelTextConfig(**{"train": write_pairs(folder / "train", train), "valid": valid} | settings)
+    return DataConfig(**{"train": write_pairs(folder / "train", train), "valid": valid} | settings)
 
 
 def test_blank_and_long_pairs_are_dropped_by_reason_and_the_rest_stay_aligned(tmp_path):
     lines = [("s1", "t1"), ("", "t2"), ("s3", "t3"), ("s4", " "), ("s5", "t5"), ("a b c d e f", "t"), ("s", "x" * 9999)]
     corpus = prepare(config(tmp_path, lines, max_length=5))
     assert training_pairs(corpus) == [("s1", "t1"), ("s3", "t3"), ("s5", "t5")]
-    assert corpus.dropped == {"blank source": 1, "blank target": 1, "longer than data.max_length=5": 2}
+    assert corpus.facts["dropped"] == {"blank source": 1, "blank target": 1, "longer than data.max_length=5": 2}
     assert isinstance(corpus.sides[0].tokens, np.memmap)
 
 
@@ -39,18 +39,18 @@ def test_bom_and_crlf_change_no_id_reference_or_fingerprint(tmp_path):
     windows = prepare(data)
     assert windows.sides[0].tokens.filename != plain.sides[0].tokens.filename
     assert [side.tokens.tolist() for side in windows.sides] == [side.tokens.tolist() for side in plain.sides]
-    assert (windows.examples, windows.fingerprints) == (plain.examples, plain.fingerprints)
+    assert (windows.examples, windows.facts) == (plain.examples, plain.facts)
 
 
 def test_text_is_tokenised_once_and_an_interrupted_attempt_is_not_kept(tmp_path, monkeypatch):
-    data, tokenize, calls = config(tmp_path, pairs(30)), corpus_module._tokenize, []
+    data, tokenize, calls = config(tmp_path, pairs(30)), pair_corpus._tokenize, []
 
     def interrupted_at_first(stream, *rest):
         calls.append(tokenize(stream if calls else iter([next(stream)]), *rest))
         if len(calls) == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(corpus_module, "_tokenize", interrupted_at_first)
+    monkeypatch.setattr(pair_corpus, "_tokenize", interrupted_at_first)
     with pytest.raises(KeyboardInterrupt):
         prepare(data)
     assert training_pairs(prepare(data)) == training_pairs(prepare(data)) == pairs(30)

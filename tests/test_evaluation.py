@@ -7,8 +7,11 @@ import sacrebleu
 from scipy.special import log_softmax
 
 import attnlab
+from attnlab.cli.score_table import score_table
 from attnlab.data.sources import Pair
+from attnlab.plots import draw_lengths
 from attnlab.runs.directory import RunDirectory
+from attnlab.tasks.inference import ToGenerate
 from attnlab.tasks.text_metrics import bleu_tokenizer_for, text_metrics
 from attnlab.tasks.translation import Translation
 from configs.errors import UserError
@@ -61,9 +64,9 @@ def test_the_module_and_its_parameters_are_plain_flax(run):
 def test_decoding_compiles_once_for_each_length_bucket(trained):
     run, texts = attnlab.load(trained, beam=1), ["one " * words for words in range(1, 51)]
     first = run.predict(texts)
-    assert len(run._task._search.compiled) == 2
+    assert len(run.task.inference.searcher.compiled) == 2
     assert run.predict(texts[::-1]) == first[::-1]
-    assert len(run._task._search.compiled) == 2
+    assert len(run.task.inference.searcher.compiled) == 2
 
 
 def test_a_generated_line_break_stays_inside_its_line_and_the_cut_is_reported(trained, capsys):
@@ -81,14 +84,40 @@ def test_a_generated_line_break_stays_inside_its_line_and_the_cut_is_reported(tr
 
 def test_nothing_runs_past_a_learned_table(run):
     config = attnlab.make_config(run.config, {"model.position": "learned:length=8", "decode.min_length": 20})
-    task = Translation(config, run.vocabulary, Compute())
+    task = Translation(config, run.vocabulary, run.task.facts, Compute())
     params = task.init(0)
-    with pytest.raises(UserError, match=r"Line 2 has 12 tokens, but model\.position can represent only 8"):
+    with pytest.raises(UserError, match=r"Line 2 has 12 tokens in its source, but .* can represent only 8"):
         task.predict(params, ["one", "one " * 11])
-    with pytest.raises(UserError, match="target of pair 1 has 9 tokens"):
+    with pytest.raises(UserError, match="Pair 1 has 9 tokens in its target"):
         task.score(params, [Pair("one", " ".join(["eins"] * 8))])
-    best = task._search(params, (toys.rows([[5] * 7], slots=32), task._output_limit(np.array([7])).astype(np.int32)))
-    assert (best.length_B, best.ended_B, np.isfinite(best.score_B)) == (8, False, True)
+    [endless] = task.inference.generate(params, [ToGenerate([5], 0, task._output_limit(7), 1, 1)], task._output_limit)
+    assert (len(endless.tokens), endless.ended) == (8, False)
+
+    scores = task.evaluate(params, task.examples([("one", "eins"), ("one " * 11, "eins")]), lengths=[4]).scores
+    assert np.isfinite(scores["lengths"]["4"]["loss"])
+    for unsupported in (scores, scores["lengths"]["11"]):
+        assert "bleu" not in unsupported and "Pair 2 has 12 tokens" in unsupported["unsupported"]
+
+
+@pytest.mark.parametrize(("side", "longest"), [("source", 40), ("target", 38)])
+def test_lengths_group_every_pair_and_score_each_group_as_a_set_of_its_own(trained, side, longest, tmp_path):
+    run = attnlab.load(trained, lengths_of=side)
+    scores = run.evaluate(ELEVEN, lengths=[6, 1, 3]).scores
+    assert (list(scores["lengths"]), scores["lengths"]["1"]) == (["1", "3", "6", str(longest)], {"examples": 0})
+    for low, high in ((1, 3), (3, 6), (6, longest)):
+        group = [pair for pair in ELEVEN if low < len(getattr(Pair(*pair), side).split()) <= high]
+        alone, outputs = run.evaluate(group)
+        toys.assert_same_scores(scores["lengths"][str(high)] | {"step": alone["step"]}, alone)
+        assert alone["length_ratio"] == len(" ".join(outputs).split()) / sum(len(pair[1].split()) for pair in group)
+    draw_lengths(scores, tmp_path / "lengths.pdf")
+    assert f"{side} tokens up to" in score_table({"test": scores})
+
+
+def test_a_decoder_alone_learns_to_translate(trained, tmp_path):
+    config = attnlab.make_config(
+        trained / "config.json", {"model": {"family": "decoder", "decoder_layers": 2, "position": "rope"}}
+    )
+    assert attnlab.train(config, tmp_path)["test"]["exact_match"] >= 50
 
 
 def test_misuse_of_the_api_is_explained(run, tmp_path):
@@ -106,11 +135,11 @@ def test_misuse_of_the_api_is_explained(run, tmp_path):
 
 def test_one_exact_and_one_unrelated_output_score_half():
     references = ["the cat sat on the mat", "a dog runs in the park"]
-    scores = text_metrics([references[0], "we never saw any such thing"], references, "auto")
+    scores = text_metrics([references[0], "we never saw any such thing"], references, "13a")
     assert (scores["bleu"], scores["exact_match"]) == pytest.approx((50, 50))
     assert "tok:13a" in scores["signature"]
     with pytest.raises(ValueError, match="shorter"):
-        text_metrics(references, references[:1], "auto")
+        text_metrics(references, references[:1], "13a")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from attnlab.devices import choose_compute
-from configs.schema import TrainConfig
+from configs.training import TrainConfig
 from model.attention import attention_weights
+from model.cache import Memory
 from model.compute import Compute
 from model.kernels import cudnn_attention
 from model.kernels.cross_entropy import lean_cross_entropy, plain_cross_entropy
@@ -23,13 +24,14 @@ def cudnn_through_xla(monkeypatch):
     """Runs the cuDNN branch on XLA, holding each call to what cuDNN itself demands. Gives the calls."""
     calls, attend = [], jax.nn.dot_product_attention
 
-    def strictly(query, key, value, *, bias, mask, implementation):
+    def strictly(query, key, value, *, bias, mask, scale, implementation):
         assert implementation == "cudnn"
         assert mask.shape == (len(query), 1, query.shape[1], key.shape[1])
         assert query.shape[1] % 2 == key.shape[1] % 2 == query.shape[-1] % 8 == 0
+        assert key.shape == value.shape
         calls.append(mask.shape)
         poison = jnp.where(mask.any(-1).all(), 1, jnp.nan)  # cuDNN's answer to a query with no key
-        return attend(query * poison, key, value, bias=bias, mask=mask, implementation="xla")
+        return attend(query * poison, key, value, bias=bias, mask=mask, scale=scale, implementation="xla")
 
     monkeypatch.setattr(jax.nn, "dot_product_attention", strictly)
     return calls
@@ -67,14 +69,22 @@ def test_cudnn_branch_equals_plain_attention_with_bias_and_queries_without_keys(
         return output, pull(jnp.cos(output))
 
     assert_trees_close(
-        values_and_gradients(lambda q, k, v, bias: cudnn_attention.attend(q, k, v, mask, bias)),
-        values_and_gradients(lambda q, k, v, bias: attention_weights(q, k, mask, bias) @ v),
+        values_and_gradients(
+            lambda q, k, v, bias: cudnn_attention.attend(Compute(attention="cudnn"), q, Memory(k, v), 8, mask, bias)
+        ),
+        values_and_gradients(lambda q, k, v, bias: attention_weights(q, k, 8, mask, bias) @ v),
     )
 
 
 @pytest.mark.parametrize(
     ("settings", "target_slots", "fused_calls"),
-    [({}, 6, 3), ({}, 7, 1), ({"key_size": 12, "value_size": 12}, 6, 0), ({"value_size": 16}, 6, 0)],
+    [
+        ({}, 6, 3),
+        ({"value_size": 5}, 6, 3),
+        ({}, 7, 1),
+        ({"key_size": 12, "value_size": 12}, 6, 0),
+        ({"value_size": 16}, 6, 0),
+    ],
 )
 def test_the_model_gives_cudnn_only_shapes_that_it_accepts(cudnn_through_xla, settings, target_slots, fused_calls):
     settings = {"key_size": 8, "value_size": 8, "encoder_layers": 1, "decoder_layers": 1} | settings

@@ -11,8 +11,8 @@ import pytest
 from attnlab.data import downloads
 from attnlab.data.scan import scan_pairs
 from attnlab.data.sources import open_source, open_splits
+from configs.data import DataConfig
 from configs.errors import UserError
-from configs.schema import ParallelTextConfig
 
 
 @pytest.mark.parametrize("split", ["simple", "length"])
@@ -54,16 +54,16 @@ def test_real_oddities_misalign_nothing(corpora):
 
 
 def test_columns_reverse_a_known_set():
-    assert next(iter(open_source("scan", "train", "actions,command"))) == ("I_WALK", "walk")
+    assert next(iter(open_source("scan", "train", "target,source"))) == ("I_WALK", "walk")
 
 
 @pytest.mark.parametrize(
     ("header", "columns", "first"),
-    [("actions\tcommand", "", "I_WALK"), ("actions\tcommand", "1,0", "walk"), ("a\tb", "1,0", "walk")],
+    [("source\ttarget", "1,0", "I_WALK"), ("target\tsource", "1,0", "walk"), ("a\tb", "1,0", "walk")],
 )
 def test_a_known_set_follows_the_names_trained_on_and_not_another_files_order(tmp_path, header, columns, first):
     (tmp_path / "a.jsonl").write_text(json.dumps(dict.fromkeys(header.split(), "text")))
-    splits = open_splits(ParallelTextConfig(train=str(tmp_path / "a.jsonl"), valid="scan", columns=columns))
+    splits = open_splits(DataConfig(train=str(tmp_path / "a.jsonl"), valid="scan", columns=columns))
     assert next(iter(splits["valid"])).source == first
 
 
@@ -99,6 +99,6 @@ def test_a_set_is_downloaded_once_and_only_with_the_right_hash(served, monkeypat
 def test_pinned_hashes_are_those_of_the_corpora(corpora):
     # Files that are compressed upstream were compressed again here, so only the plain ones can be compared.
     plain = {name: each for name, each in downloads.DOWNLOADS.items() if not each.address.endswith((".gz", ".zip"))}
-    assert len(plain) == 12
+    assert len(plain) == 16
     for name, download in plain.items():
         assert hashlib.sha256(gzip.decompress((corpora / name).read_bytes())).hexdigest() == download.sha256

@@ -8,7 +8,7 @@ from attnlab.runs.resume import resolve
 from attnlab.training.optimizers import make_optimizer
 from attnlab.training.schedules import learning_rate
 from attnlab.training.state import hyperparameters
-from configs.schema import OptimConfig
+from configs.training import OptimConfig
 from tests.toys import assert_trees_close, random_model
 
 

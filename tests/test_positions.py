@@ -1,139 +1,155 @@
-"""Properties that hold under every positional encoding, and under one that uses every hook at once."""
+"""One suite for every positional encoding: the seven properties, in every architecture."""
+
+import functools
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+import attnlab
+from attnlab.testing import PROPERTIES, Probe
 from configs.errors import UserError
-from model.positions import POSITIONS, make_position
-from model.positions.base import Position, Site
-from model.sequences import shift_right
-from tests.toys import START, VOCAB, assert_trees_close, random_model, rows
+from model.encoding import adjust, make_encoding
+from model.families import FAMILIES
+from model.positions import POSITIONS
+from model.positions.base import Site
+from model.positions.rope import rotate
+from tests.toys import random_model, rows
 
-SOURCES, TARGETS = [[3, 0, 5, 12], [7, 2]], [[4, 8, 0], [6, 11, 2, 2, 9]]
-HOOKS = ("qk", "bias", "score", "value")
+VARIANTS = [
+    "rope:layout=interleaved:fraction=0.5:extension=yarn:factor=4",
+    "shaw:clip=2:values=false:per_head=true",
+    "kerple:kernel=power",
+    "randomized:range=64:of=t5",
+]
+CASES = [(spec, family) for spec in POSITIONS for family in FAMILIES] + [(spec, "decoder") for spec in VARIANTS]
+probe = functools.lru_cache(1)(Probe)
+SITE = Site(
+    width=8, heads=2, key_heads=2, key_size=4, value_size=4, layers=1, causal=True, trained_length=8, max_length=9
+)
 
 
-class EveryHook(Position):
-    without: str = ""
-    layer_shared = False
+@pytest.mark.parametrize("name", PROPERTIES)
+@pytest.mark.parametrize(("spec", "family"), CASES)
+def test_property(spec, family, name):
+    getattr(probe(spec, family), name)()
 
-    def setup(self):
-        self.slopes = self.param("slopes", nn.initializers.ones, (self.site.heads,))
+
+class ClaimsInvariance(attnlab.Position):
+    shift_invariant = True
+
+    def embed(self, x, positions):
+        return x + jnp.sin(positions[..., None] * jnp.arange(x.shape[-1]))
+
+
+class CountsSlots(attnlab.Position):
+    def embed(self, x, positions):
+        return x + jnp.sin(jnp.arange(x.shape[1])[:, None] * jnp.arange(x.shape[2]))
+
+
+class Peeks(attnlab.Position):
+    def embed(self, x, positions):
+        return x + jnp.roll(x, -1, axis=1)
+
+
+class RoundsPositions(attnlab.Position):
+    shift_invariant = True
 
     def qk(self, query, key, x, positions):
-        scale = 1 + 0.2 * positions[:, None, :, None] * (self.without != "qk")
-        return query * scale, key / scale
-
-    def bias_params(self):
-        return self.slopes
-
-    def bias(self, slopes, query_position, key_position, head):
-        return None if self.without == "bias" else jnp.take(slopes, head) * (key_position - query_position)
-
-    def score(self, query_positions, key_positions, content):
-        return None if self.without == "score" else content.query_BHTK[..., :1] * key_positions[:, None, None, :]
-
-    def value(self, weights, query_positions, key_positions):
-        return None if self.without == "value" else (weights * key_positions[:, None, None, :]).sum(-1, keepdims=True)
+        turned = positions[..., None].astype(query.dtype).astype(jnp.float32) * 0.5 ** jnp.arange(4)
+        return rotate(query, turned, False), rotate(key, turned, False)
 
 
-@pytest.fixture(autouse=True)
-def every_hook(monkeypatch):
-    monkeypatch.setitem(POSITIONS, "every_hook", EveryHook)
+class Clamps(attnlab.Position):
+    @nn.compact
+    def embed(self, x, positions):
+        return x + self.param("table", nn.initializers.zeros, (64, x.shape[-1]))[positions]
 
 
-each_encoding = pytest.mark.parametrize("position", [*POSITIONS, "every_hook"])
+class HidesAnAbsoluteBias(attnlab.Position):
+    shift_invariant = True
+
+    def bias(self, params, query_position, key_position, head):
+        return jnp.sin(query_position * key_position * 1.0)
 
 
-def site(width=4):
-    return Site(width, heads=1, key_size=width, value_size=width, causal=True, trained_length=8)
+@pytest.mark.parametrize(
+    ("broken", "name"),
+    [
+        (ClaimsInvariance, "shift"),
+        (CountsSlots, "cache"),
+        (CountsSlots, "packing"),
+        (Peeks, "causality"),
+        (RoundsPositions, "precision"),
+        (Clamps, "beyond_training"),
+        (HidesAnAbsoluteBias, "fusion"),
+    ],
+)
+def test_each_property_catches_its_classic_mistake(broken, name):
+    with pytest.raises(AssertionError):
+        getattr(probe(broken.__name__, "decoder", (broken,)), name)()
 
 
-@each_encoding
-def test_packed_equals_unpacked_in_losses_and_gradients(position):
-    model, variables = random_model(position=position, encoder_layers=1)
+def test_check_position_names_what_failed():
+    with pytest.raises(AssertionError, match=r"ClaimsInvariance fails `shift` .* declares shift_invariant"):
+        attnlab.testing.check_position(ClaimsInvariance)
 
-    def losses(variables, source, target):
-        log_probabilities = jax.nn.log_softmax(model.apply(variables, source, shift_right(target, START)))
-        each = -jnp.take_along_axis(log_probabilities, target.tokens[..., None], -1)[..., 0] * (target.segments > 0)
-        return each.sum(), each
 
-    gradient = jax.jit(jax.grad(losses, has_aux=True))
-    packed = rows(SOURCES, [], slots=7), rows(TARGETS, [], slots=9)
-    apart = rows(*[[s] for s in SOURCES], slots=7), rows(*[[t] for t in TARGETS], slots=9)
-    (packed_gradient, packed_losses), (apart_gradient, apart_losses) = (
-        gradient(variables, *x) for x in (packed, apart)
+@pytest.mark.parametrize("spec", ["shaw", "transformer_xl"])
+def test_no_array_is_length_by_length_by_head_size(spec):
+    length, heads, head_size = 256, 2, 32
+    model, variables = random_model(
+        position=spec, heads=heads, width=heads * head_size, encoder_layers=1, decoder_layers=1
     )
-    assert_trees_close(packed_losses[packed[1].segments > 0], apart_losses[apart[1].segments > 0])
-    assert_trees_close(packed_gradient, apart_gradient, atol=1e-4)
+    row = rows([[1] * length], slots=length)
+
+    def sizes(jaxpr):
+        for equation in jaxpr.eqns:
+            yield from (output.aval.size for output in equation.outvars)
+            for inner in equation.params.values():
+                yield from sizes(inner.jaxpr) if hasattr(inner, "jaxpr") else ()
+
+    traced = jax.make_jaxpr(jax.grad(lambda variables: model.apply(variables, row, row).sum()))(variables)
+    assert heads * length**2 <= max(sizes(traced.jaxpr)) <= 4 * heads * length**2 < length**2 * head_size
 
 
-@each_encoding
-def test_a_token_sees_its_source_and_its_past_and_nothing_else(position):
-    model, variables = random_model(position=position)
-    apply = jax.jit(lambda s, t: model.apply(variables, rows_of(s, 7), shift_right(rows_of(t, 9), START))[0])
-
-    def rows_of(tokens, slots):
-        return rows(SOURCES if slots == 7 else TARGETS, slots=slots)._replace(tokens=tokens)
-
-    source, target = rows(SOURCES, slots=7).tokens, rows(TARGETS, slots=9).tokens
-
-    def slots_affected_by(side, slot):
-        edited = [source.copy(), target.copy()]
-        edited[side][0, slot] = 10
-        return np.flatnonzero((apply(*edited) != apply(source, target)).any(-1)[:8]).tolist()
-
-    assert [slots_affected_by(0, slot) for slot in (3, 4, 6)] == [[0, 1, 2], [3, 4, 5, 6, 7], []]
-    assert [slots_affected_by(1, slot) for slot in (0, 2, 5, 8)] == [[1, 2], [], [6, 7], []]
+@pytest.mark.parametrize("name", POSITIONS)
+def test_only_encodings_that_read_weights_leave_the_fused_path(name, monkeypatch):
+    fused, attend = [], jax.nn.dot_product_attention
+    monkeypatch.setattr(jax.nn, "dot_product_attention", lambda *a, **k: fused.append(1) or attend(*a, **k))
+    model, variables = random_model(family="decoder", position=name, key_size=8, value_size=8)
+    fusing = model.clone(compute=type(model.compute)(attention="emulated"))
+    jax.eval_shape(fusing.apply, variables, None, rows([[1, 2]], slots=4))
+    assert len(fused) == (0 if name in ("shaw", "cope") else 2)
 
 
-@each_encoding
-def test_cached_equals_uncached_while_hypotheses_are_reordered(position):
-    model, variables = random_model(position=position, key_size=6, value_size=2, norm="pre")
-    hypotheses, steps, random = 3, 5, np.random.default_rng(0)
-    state = jax.jit(lambda source: model.apply(variables, source, hypotheses, steps, method="start"))(
-        rows(*[[s] for s in SOURCES], slots=6)
-    )
-    extend, full = jax.jit(lambda *inputs: model.apply(variables, *inputs, method="extend")), jax.jit(model.apply)
-    histories = [[[]] * hypotheses] * 2
-    for step in range(steps):
-        tokens, parents = (random.integers(0, high, (2, hypotheses), np.int32) for high in (VOCAB, hypotheses))
-        histories = [[[*histories[b][parents[b, n]], tokens[b, n]] for n in range(hypotheses)] for b in range(2)]
-        logits, state = extend(state, tokens, parents)
-        sources = rows(*[[s] for s in SOURCES for _ in range(hypotheses)], slots=4)
-        expected = full(variables, sources, rows(*[[h] for row in histories for h in row], slots=steps))
-        assert_trees_close(logits.reshape(-1, VOCAB), expected[:, step], atol=2e-5)
+@pytest.mark.parametrize("name", ["xpos", "fire", "cope", "forgetting", "shape:of=xpos"])
+def test_a_causal_encoding_is_refused_for_an_encoder_with_the_flag_that_fixes_it(name):
+    with pytest.raises(UserError, match=r"needs a causal mask.*--config\.model\.encoder_position=rope"):
+        random_model(position=name)
+    random_model(position=name, encoder_position="rope")
 
 
-def test_each_hook_reaches_the_output_and_layers_own_their_parameters():
-    def logits(position):
-        model, variables = random_model(position=position, encoder_layers=1)
-        assert {"layer_positions_0", "layer_positions_1"} <= set(variables["params"]["decoder"])
-        return jax.jit(model.apply)(variables, rows(SOURCES, slots=6), rows(TARGETS, slots=8))
+def test_stacks_and_layers_own_the_parameters_that_they_should():
+    def owners(spec):
+        params = random_model(position=spec)[1]["params"]
+        return [sum(name.startswith("position_") for name in params[stack]) for stack in ("encoder", "decoder")]
 
-    complete = logits("every_hook")
-    for hook in HOOKS:
-        assert np.abs(logits(f"every_hook:without={hook}") - complete).max() > 1e-3, hook
-
-
-def test_sinusoids_have_their_published_values():
-    encoded = make_position("sinusoidal", site()).apply({}, jnp.zeros((1, 1, 4)), jnp.array([[3]]), method="embed")
-    np.testing.assert_allclose(encoded[0, 0], [0.141120, -0.989992, 0.029996, 0.999550], atol=1e-6)
-
-
-def test_bfloat16_keeps_every_position_apart():
-    zeros = jnp.zeros((1, 1024, 64), jnp.bfloat16)
-    encoded = make_position("sinusoidal", site(64)).apply({}, zeros, jnp.arange(1024)[None], method="embed")
-    assert len(np.unique(np.float32(encoded[0]), axis=0)) == 1024
+    assert [owners(spec) for spec in ("t5", "pope", "rope")] == [[1, 1], [2, 2], [0, 0]]
 
 
 def test_settings_are_parsed_by_type():
-    assert make_position("sinusoidal:base=5e5", site()).base == 500_000
-    assert make_position("learned:length=1e2", site()).max_length == 100
-    assert make_position("learned", site()).max_length == 8
+    assert make_encoding("rope:base=5e5:fraction=0.5", SITE).position.base == 500_000
+    assert [make_encoding(spec, SITE).max_length for spec in ("learned:length=1e2", "learned", "rope")] == [
+        100,
+        9,
+        np.inf,
+    ]
+    assert make_encoding("shape:max_offset=3:of=learned:length=10", SITE).max_length == 7
 
 
 @pytest.mark.parametrize(
@@ -145,10 +161,34 @@ def test_settings_are_parsed_by_type():
         ("learned:length=-1", "learned:length"),
         ("learned:length=1:length=2", "twice"),
         ("sinusoidal:base", "sinusoidal:base"),
-        ("sinusoidal:base=0", "sinusoidal:base"),
+        ("sinusoidal:base=0", "base must be above 1"),
+        ("rope:factor=4", "extension and a factor"),
+        ("rope:layout=diagonal", "half, interleaved"),
+        ("shape:of=randomized", "only once"),
+        ("rope:of=alibi", "'of'"),
         ("none:site=1", "site"),
     ],
 )
 def test_a_bad_position_is_named(spec, named):
     with pytest.raises(UserError, match=named):
-        make_position(spec, site())
+        make_encoding(spec, SITE)
+
+
+PIECES = [*POSITIONS, "of", "base", "length", "range", "clip", "factor", "0", "-1", "2.5", "1e99", "nan", "x"]
+
+
+@given(
+    st.sampled_from(list(POSITIONS)), st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from(PIECES)), max_size=3)
+)
+def test_any_spec_gives_an_encoding_or_a_clear_error(name, assignments):
+    try:
+        assert make_encoding(":".join([name, *map("=".join, assignments)]), SITE).max_length > 0
+    except UserError as error:
+        assert name in str(error) or "of" in dict(assignments)
+
+
+def test_only_adjustable_settings_change_after_training():
+    adjusted = adjust("rope:base=500:fraction=0.5", "rope:extension=ntk:factor=2:layout=half")
+    assert adjusted == "rope:base=500.0:fraction=0.5:extension=ntk:factor=2.0"
+    with pytest.raises(UserError, match="layout of rope cannot change"):
+        adjust("rope", "rope:layout=interleaved")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from attnlab.data.lines import LONGEST_LINE, decode_lines
 from attnlab.data.sources import open_source, open_splits
+from configs.data import DataConfig
 from configs.errors import UserError
-from configs.schema import ParallelTextConfig
 from tests.toys import write_pairs
 
 PAIRS = [("Hi, Tom.", "Hallo, Tom."), ('"Look," she said.', "„Schau“; sagte sie."), ("5 m²", "5 m²")]
@@ -100,7 +100,7 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, name, content, columns,
 def test_a_validation_table_is_read_by_the_names_trained_on(tmp_path, columns):
     (tmp_path / "train.tsv").write_text("en\tde\n" + TSV, encoding="utf-8")
     (tmp_path / "valid.csv").write_bytes(as_csv([("DE", "note", "EN"), *((t, "x", s) for s, t in PAIRS)]).encode())
-    data = ParallelTextConfig(train=f"{tmp_path}/train.tsv", valid=f"{tmp_path}/valid.csv", columns=columns)
+    data = DataConfig(train=f"{tmp_path}/train.tsv", valid=f"{tmp_path}/valid.csv", columns=columns)
     assert [list(source) for source in open_splits(data).values()] == [PAIRS, PAIRS]
 
 

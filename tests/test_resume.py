@@ -11,6 +11,7 @@ import pytest
 import attnlab
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
+from attnlab.tasks.inference import Inference
 from attnlab.tasks.translation import Translation
 from configs.errors import UserError
 from tests import toys
@@ -48,7 +49,9 @@ def config_flag(config, folder):
 
 def test_stopping_in_warm_up_and_at_an_epochs_end_changes_no_bit(toy_config, uninterrupted, tmp_path):
     corpus = Translation.prepare(toy_config.data)
-    epoch = Translation(toy_config, corpus.vocabulary, attnlab.load(uninterrupted).module.compute).batches(corpus)
+    epoch = Translation(
+        toy_config, corpus.vocabulary, corpus.facts, attnlab.load(uninterrupted).module.compute
+    ).batches(corpus)
     assert epoch.steps_per_epoch == 5 < toy_config.optim.warmup
     for steps in (3, 5, 12):
         attnlab.train(attnlab.make_config(toy_config, {"train.steps": steps, "optim.decay_steps": 12}), tmp_path)
@@ -92,7 +95,7 @@ def test_running_out_of_memory_in_validation_keeps_that_steps_checkpoint(
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"Out of memory.*decode\.batch_tokens"):
-        patch.setattr(Translation, "_search_batch", exhausted)
+        patch.setattr(Inference, "_search_batch", exhausted)
         attnlab.train(toy_config, tmp_path)
     assert checkpoints.saved_steps(RunDirectory(tmp_path)) == [5, 6]
     attnlab.train(toy_config, tmp_path)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attnlab.decoding.search import search
-from configs.schema import DecodeConfig
+from configs.decoding import DecodeConfig
 
 END = 0
 
@@ -25,7 +25,7 @@ def _search(tables, limits, config):
         return tables[jnp.arange(len(tables))[:, None], step, sums % tables.shape[2]], (step + 1, sums)
 
     state = (0, jnp.zeros((len(tables), config.beam), jnp.int32))
-    return search(extend, state, limits, tables.shape[1], END, END, config)
+    return search(extend, state, jnp.full_like(limits, END), limits, tables.shape[1], END, config)
 
 
 def decode(tables, limits=None, **settings):

@@ -66,7 +66,7 @@ def test_members_clip_finish_and_fail_on_their_own():
 
 def test_dropout_differs_by_device_part_step_and_seed_but_not_by_layout():
     def loss(params, carry, batch, keys, hyper):
-        kept = dropout(jnp.ones((len(batch), 20)), Noise(keys, 0.5), ("place",)) > 0
+        kept = dropout(jnp.ones((len(batch), 20)), Noise(keys[0], 0.5), ("place",)) > 0
         code = (batch * (kept @ 2.0 ** jnp.arange(20))).sum()  # The chosen row's mask, as a number.
         return {"objective": params["weight"], "loss": code, "tokens": jnp.float32(1)}, carry
 
@@ -85,7 +85,7 @@ def test_dropout_differs_by_device_part_step_and_seed_but_not_by_layout():
 def translation(toy_config):
     """The task, its initial weights, and three batches of six rows."""
     corpus = Translation.prepare(toy_config.data)
-    task = Translation(toy_config, corpus.vocabulary, Compute())
+    task = Translation(toy_config, corpus.vocabulary, corpus.facts, Compute())
     batches = task.batches(corpus)
     return task, task.init(0), group([batches[step] for step in range(3)])
 
@@ -109,7 +109,7 @@ def test_per_member_settings_are_not_compiled_in(translation):
     task, params, batches = translation
     changes = {"seed": 1, "model.dropout": 0.5, "train": {"label_smoothing": 0.3, "steps": 5}}
     changes["optim"] = {"lr": 0.5, "warmup": 2, "weight_decay": 0.3, "clip_norm": 9}
-    changed = Translation(attnlab.make_config(task.config, changes), task.vocabulary, Compute())
+    changed = Translation(attnlab.make_config(task.config, changes), task.vocabulary, task.facts, Compute())
     assert trace(changed, params, batches).lower().as_text() == trace(task, params, batches).lower().as_text()
 
 
@@ -125,7 +125,7 @@ def trace(task, params, batches):
 def test_the_bfloat16_step_lowers_for_accelerators(translation, platform):
     task, params, batches = translation
     narrow = Translation(
-        attnlab.make_config(task.config, {"optim.name": "muon"}), task.vocabulary, Compute(jnp.bfloat16)
+        attnlab.make_config(task.config, {"optim.name": "muon"}), task.vocabulary, task.facts, Compute(jnp.bfloat16)
     )
     text = trace(narrow, params, batches).lower(lowering_platforms=(platform,)).as_text()
     assert "all_reduce" in text

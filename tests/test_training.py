@@ -13,7 +13,8 @@ from tokenizers import Tokenizer
 import attnlab
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
-from attnlab.tasks.translation import Evaluation, Translation
+from attnlab.tasks.base import Evaluation
+from attnlab.tasks.translation import Translation
 from attnlab.training.loop import Diverged
 from configs.errors import UserError
 
@@ -22,8 +23,8 @@ def script_validation(monkeypatch, name, values):
     """Makes successive validations give `values` for one score."""
     evaluate, remaining = Translation.evaluate, list(values)
 
-    def scripted(self, params, pairs):
-        scores, outputs = evaluate(self, params, pairs)
+    def scripted(self, *arguments):
+        scores, outputs = evaluate(self, *arguments)
         return Evaluation(scores | ({name: float(remaining.pop(0))} if remaining else {}), outputs)
 
     monkeypatch.setattr(Translation, "evaluate", scripted)
@@ -101,7 +102,7 @@ def test_a_failed_final_save_fails_the_command_and_spares_the_earlier_checkpoint
         finalize(self, directory)
 
     monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "finalize", disk_full)
-    monkeypatch.setattr(attnlab, "make_config", lambda *_: toy_config, raising=False)
+    monkeypatch.setattr(attnlab, "make_config", lambda *_, **__: toy_config, raising=False)
     monkeypatch.setattr("sys.argv", ["train", "--config=small", f"--workdir={tmp_path}"])
     with pytest.raises(SystemExit) as raised:
         train.main()
@@ -111,7 +112,7 @@ def test_a_failed_final_save_fails_the_command_and_spares_the_earlier_checkpoint
 
 
 def test_a_sentence_past_the_learned_table_is_refused_before_anything_is_written(toy_config, tmp_path):
-    with pytest.raises(UserError, match=r"longest training source has 7 tokens, but .* only 6 positions"):
+    with pytest.raises(UserError, match=r"training pair has 7 tokens in its source, but .* only 6"):
         attnlab.train(attnlab.make_config(toy_config, {"model.position": "learned:length=6"}), tmp_path / "run")
     assert not list(tmp_path.glob("run/[!.]*"))
 

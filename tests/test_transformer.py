@@ -7,6 +7,7 @@ import attnlab
 from model.attention import attention_weights
 from model.compute import Compute
 from model.sequences import shift_right
+from model.token_model import Lengths
 from model.transformer import Transformer
 from tests import reference
 from tests.toys import START, assert_trees_close, assert_trees_equal, random_model, rows
@@ -21,6 +22,9 @@ SOURCE, TARGET = [3, 0, 5, 12, 7, 2, 9], [4, 8, 0, 6, 11]
         {"norm": "pre", "position": "learned"},
         {"key_size": 5, "value_size": 7, "heads": 5, "encoder_layers": 3, "decoder_layers": 1},
         {"tie_embeddings": False, "scale_embeddings": False, "position": "none", "encoder_position": "learned"},
+        {"heads": 6, "kv_heads": 2, "activation": "gelu"},
+        {"family": "decoder", "norm": "pre", "norm_type": "rms", "activation": "swiglu", "kv_heads": 1},
+        {"family": "decoder", "position": "learned", "tie_embeddings": False},
     ],
 )
 def test_forward_pass_equals_the_papers_equations(settings):
@@ -33,14 +37,16 @@ def test_forward_pass_equals_the_papers_equations(settings):
 @pytest.mark.parametrize(("preset", "count"), [("base", 63_082_496), ("big", 214_245_376)])
 def test_presets_have_the_published_number_of_parameters(preset, count):
     config, row = attnlab.make_config(preset), rows([[1]], slots=1)
-    shapes = jax.eval_shape(Transformer(config.model, config.data.vocab_size, 256).init, jax.random.key(0), row, row)
+    shapes = jax.eval_shape(
+        Transformer(config.model, config.data.vocab_size, Lengths(9, 9, 9)).init, jax.random.key(0), row, row
+    )
     assert sum(x.size for x in jax.tree.leaves(shapes)) == count
 
 
 def test_a_query_without_keys_weighs_every_key_zero():
     query, key = np.random.default_rng(0).normal(size=(2, 1, 2, 3, 4)).astype(np.float32)
     mask = np.array([[[True, True, False], [False] * 3, [True] * 3]])
-    np.testing.assert_allclose(attention_weights(query, key, mask).sum(-1), [[[1, 0, 1]] * 2], atol=1e-6)
+    np.testing.assert_allclose(attention_weights(query, key, 4, mask).sum(-1), [[[1, 0, 1]] * 2], atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
@@ -82,3 +88,18 @@ def test_variants_share_the_initial_weights_that_they_have_in_common():
     assert not np.allclose(first, second)
     with pytest.raises(AssertionError):
         assert_trees_close(init(1, decoder_layers=1), plain)
+
+
+@pytest.mark.parametrize("family", ["transformer", "decoder"])
+def test_a_token_sees_its_source_and_its_past_and_nothing_else(family):
+    model, variables = random_model(family=family)
+    sides = rows([[3, 0, 5, 12], [7, 2]], slots=7), rows([[4, 8, 0], [6, 11, 2, 2, 9]], slots=9)
+    apply = jax.jit(lambda source, target: model.apply(variables, source, shift_right(target, START))[0, :8])
+
+    def slots_affected_by(side, slot):
+        edited = jax.tree.map(np.copy, sides)
+        edited[side].tokens[0, slot] = 10
+        return np.flatnonzero((apply(*edited) != apply(*sides)).any(-1)).tolist()
+
+    assert [slots_affected_by(0, slot) for slot in (3, 4, 6)] == [[0, 1, 2], [3, 4, 5, 6, 7], []]
+    assert [slots_affected_by(1, slot) for slot in (0, 2, 5, 8)] == [[1, 2], [], [6, 7], []]

@@ -3,16 +3,17 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from attnlab.data.vocabulary import Vocabulary
+from attnlab.data.vocabulary import TRAINERS, Vocabulary
 from configs.errors import UserError
 from tests import toys
 
 
-@pytest.fixture(scope="module")
-def reloaded(tmp_path_factory):
+@pytest.fixture(scope="module", params=[("byte_bpe", True), ("byte_bpe", False), ("char", True)], ids=str)
+def reloaded(request, tmp_path_factory):
+    name, sentences = request.param
     path = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
     texts = [side for pair in toys.pairs(50) for side in pair] + ["</s> <s>"] * 50
-    path.write_text(Vocabulary.train(texts, 400).to_json(), encoding="utf-8")
+    path.write_text(TRAINERS[name](texts, 400, sentences).to_str(), encoding="utf-8")
     return Vocabulary.adopt(path)
 
 
@@ -22,6 +23,7 @@ def reloaded(tmp_path_factory):
 @example("5 m²，½")
 @example(" \0\t▁ ")
 @example("")
+@example("<0x41>")
 def test_any_text_has_no_control_id_and_decodes_to_itself(reloaded, text):
     [[*ids, end]] = reloaded.encode([text])
     assert end == reloaded.end
@@ -29,9 +31,14 @@ def test_any_text_has_no_control_id_and_decodes_to_itself(reloaded, text):
     assert reloaded.decode([[*ids, end]]) == [text]
 
 
-def test_a_word_is_one_token_wherever_it_stands(reloaded):
-    [[first, second, _]] = reloaded.encode(["fünf fünf"])
+def test_a_word_is_one_token_wherever_it_stands():
+    first, second = TRAINERS["byte_bpe"](["fünf fünf"], 400, True).encode("fünf fünf").ids
     assert first == second
+
+
+def test_common_characters_are_one_token_and_the_rest_are_bytes():
+    tokenizer = TRAINERS["char"](["üü ñ"], 259, False)
+    assert tokenizer.encode("üñ").tokens == ["ü", "<0xC3>", "<0xB1>"]
 
 
 @pytest.mark.parametrize(

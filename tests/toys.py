@@ -9,9 +9,10 @@ import jax
 import numpy as np
 import pytest
 
-from configs.schema import TransformerConfig
-from model.sequences import Sequences
-from model.transformer import Transformer
+from attnlab.testing import pack_by_hand
+from configs.paths import from_dict
+from model.families import FAMILIES
+from model.token_model import Lengths
 
 ROOT = Path(__file__).parents[1]
 VOCAB = 13
@@ -41,18 +42,15 @@ def write_pairs(stem, examples):
 
 def rows(*sequences_by_row, slots):
     """Packs each list of sequences into one row."""
-    packed = np.zeros((3, len(sequences_by_row), slots), np.int32)
-    for row, sequences in enumerate(sequences_by_row):
-        cells = [(token, at, number) for number, tokens in enumerate(sequences, 1) for at, token in enumerate(tokens)]
-        packed[:, row, : len(cells)] = np.array(cells).reshape(-1, 3).T
-    return Sequences(*packed)
+    return pack_by_hand(sequences_by_row, len(sequences_by_row), slots)
 
 
 def random_model(trained_length=16, **settings):
     """Every axis has its own size, so that a transposition fails. No parameter is left at 0 or 1."""
     compute = {"compute": settings.pop("compute")} if "compute" in settings else {}
-    sizes = {"width": 12, "heads": 3, "encoder_layers": 2, "decoder_layers": 2, "mlp_width": 20}
-    model = Transformer(TransformerConfig(**sizes | settings), VOCAB, trained_length, **compute)
+    sizes = {"family": "transformer", "width": 12, "heads": 3, "decoder_layers": 2, "mlp_width": 20} | settings
+    config = from_dict({"model": ({"encoder_layers": 2} if sizes["family"] == "transformer" else {}) | sizes}).model
+    model = FAMILIES[config.family](config, VOCAB, Lengths(*[trained_length] * 3), **compute)
     row = rows([[1]], slots=2)
     shapes = jax.eval_shape(model.init, jax.random.key(0), row, row)
     random = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """What the commands share: flags made from settings, help, and exit statuses."""
 
+import dataclasses
 import os
 import sys
 import typing
@@ -9,19 +10,24 @@ from typing import Any
 from absl import flags
 
 from configs.errors import UserError
-from configs.fields import Section
-from configs.paths import settings
 
 
-def define_settings(parsed: flags.FlagValues, defaults: Section, prefix: str = "config.") -> None:
+def define_settings(parsed: flags.FlagValues, fields: Mapping[str, dataclasses.Field]) -> None:
     """A flag for each setting. Values stay text: the config converts them, as it does those from any other route."""
-    for path, field, _ in settings(defaults):
-        choices = typing.get_args(field.type)
-        meaning = field.metadata["meaning"] + (f" One of: {', '.join(choices)}." if choices else "")
-        if field.type is bool:
-            flags.DEFINE_bool(prefix + path, None, meaning, flag_values=parsed)
-        else:
-            flags.DEFINE_string(prefix + path, None, meaning, flag_values=parsed)
+    for path, field in fields.items():
+        define: Any = flags.DEFINE_bool if field.type is bool else flags.DEFINE_string
+        define(f"config.{path}", None, meaning(field), flag_values=parsed)
+
+
+def define_trust_code(parsed: flags.FlagValues) -> None:
+    flags.DEFINE_bool(
+        "trust_code", False, "Run the Python code of a run's own positional encoding.", flag_values=parsed
+    )
+
+
+def meaning(field: dataclasses.Field) -> str:
+    choices = typing.get_args(field.type)
+    return field.metadata["meaning"] + (f" One of: {', '.join(choices)}." if choices else "")
 
 
 def given(parsed: flags.FlagValues, prefix: str) -> dict[str, Any]:
@@ -40,10 +46,10 @@ def run(
     main: Callable[[], None],
     parsed: flags.FlagValues,
     usage: str | None,
-    current: Callable[[], Mapping[str, Any]] = dict,
+    before_help: Callable[[], None] = lambda: None,
     interrupted: str = "Interrupted.",
 ) -> None:
-    """Parses the command line and calls `main`. `current` gives the values that --help shows, by flag name."""
+    """Parses the command line and calls `main`. `before_help` may change what the flags show."""
     flags.DEFINE_bool("help", False, "Show this text.", short_name="h", flag_values=parsed)
     # Results are UTF-8 with LF line ends, whatever the locale.
     typing.cast(Any, sys.stdout).reconfigure(encoding="utf-8", newline="\n")
@@ -51,7 +57,8 @@ def run(
         if leftover := parsed(sys.argv)[1:]:
             raise UserError(f"Unexpected argument {leftover[0]!r}. Write flags as --name=value, with no space.")
         if parsed.help:
-            print(_help(parsed, usage or "", current()))
+            before_help()
+            print(_help(parsed, usage or ""))
         else:
             main()
         sys.stdout.flush()
@@ -74,10 +81,10 @@ def fail(message: str, status: int) -> typing.NoReturn:
     sys.exit(status)
 
 
-def _help(parsed: flags.FlagValues, usage: str, current: Mapping[str, Any]) -> str:
+def _help(parsed: flags.FlagValues, usage: str) -> str:
     entries = []
     for name in (name for name in parsed if name == parsed[name].name):
-        value = current.get(name, parsed[name].default)
+        value = parsed[name].default
         shown = "" if value in (None, "") or name == "help" else f"={value}"
         entries.append(f"  --{name}{shown}\n{flags.text_wrap(parsed[name].help, 100, indent=' ' * 6)}")
     return f"{usage}\nFlags:\n" + "\n".join(entries)

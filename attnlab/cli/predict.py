@@ -1,29 +1,43 @@
-"""Translates standard input: one line out for each line in.
+r"""Translates or continues standard input: one line out for each line in.
 
     attnlab-predict --workdir=runs/mine --beam=4 < in.en > out.de
+    echo "ROMEO:" | attnlab-predict --workdir=runs/lm --temperature=0.8 --top_p=0.95 --seed=1 --max_tokens=200
 
-Decoding flags default to the run's own settings. Each may also be written --config.decode.NAME.
+A language model's line breaks are written \n, and its backslashes \\. Decoding flags default to the run's own settings.
+Each may also be written --config.decode.NAME.
 """
 
 import itertools
+import json
 import sys
+
+from absl import flags
 
 from attnlab.cli import command, trained
 from attnlab.data.lines import decode_lines
 
 # Enough to sort into full batches of like lengths, and few enough for memory to stay flat on any input.
 _CHUNK_LINES = 8192
+# The backslash, and everything that any reader takes for the end of a line.
+_ESCAPES = {ord(character): ascii(character)[1:-1] for character in "\\\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"}
 
 
 def main() -> None:
     parsed = trained.define_flags()
+    flags.DEFINE_bool("json", False, "Write each output as a JSON string.", flag_values=parsed)
 
     def predict() -> None:
         run = trained.load(parsed)
+        escapes = _ESCAPES if run.task.outputs_have_line_breaks else {}
         lines = decode_lines(sys.stdin.buffer, "Standard input", parsed.encoding)
         first_line, chunk_lines = 1, 1 if sys.stdin.isatty() else _CHUNK_LINES
         while chunk := list(itertools.islice(lines, chunk_lines)):
-            print(*run.predict(chunk, first_line=first_line), sep="\n", flush=True)
+            outputs = run.predict(chunk, first_line=first_line)
+            print(
+                *(json.dumps(each) if parsed.json else each.translate(escapes) for each in outputs),
+                sep="\n",
+                flush=True,
+            )
             first_line += len(chunk)
 
     command.run(predict, parsed, __doc__)

@@ -6,23 +6,41 @@ from typing import Any
 _COLUMNS = {
     "step": ("step", "d"),
     "examples": ("examples", ",d"),
+    "tokens": ("tokens", ",d"),
     "loss": ("loss", ".4f"),
+    "sliding_loss": ("sliding loss", ".4f"),
+    "stride": ("stride", "d"),
+    "full_windows": ("full windows", ",d"),
     "perplexity": ("perplexity", ".5g"),
+    "bits_per_byte": ("bits per byte", ".4f"),
     "bleu": ("BLEU", ".2f"),
     "chrf": ("chrF", ".2f"),
     "exact_match": ("exact match", ".2f"),
+    "length_ratio": ("length ratio", ".3f"),
 }
+_FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "context": "Context"}
 
 
 def score_table(scores: Mapping[str, Mapping[str, Any]]) -> str:
-    """A row for each set of scores, then the signatures that a paper should quote."""
-    rows = [["", *(title for title, _ in _COLUMNS.values())]]
-    rows += [[name, *(format(each[key], form) for key, (_, form) in _COLUMNS.items())] for name, each in scores.items()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    """A row for each set of scores, then what a paper should quote with them, then any scores by length."""
+    lines = _table(scores, "")
+    for key, title in _FOOTNOTES.items():
+        lines += dict.fromkeys(f"{title}: {each[key]}" for each in scores.values() if key in each)
+    for each in scores.values():
+        if "lengths" in each:
+            corner = f"{each['lengths_of']} tokens up to" if "lengths_of" in each else "length"
+            lines += ["", *_table(each["lengths"], corner), f"The trained length is {each['trained_length']}."]
+    return "\n".join(lines)
+
+
+def _table(scores: Mapping[str, Mapping[str, Any]], corner: str) -> list[str]:
+    shown = {key: column for key, column in _COLUMNS.items() if any(key in each for each in scores.values())}
+    rows = [[corner, *(title for title, _ in shown.values())]]
+    for name, each in scores.items():
+        rows.append([name, *("-" if each.get(key) is None else format(each[key], shown[key][1]) for key in shown)])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [
-        row[0].ljust(widths[0]) + "".join(cell.rjust(w + 2) for cell, w in zip(row[1:], widths[1:], strict=True))
+        row[0].ljust(first) + "".join(cell.rjust(w + 2) for cell, w in zip(row[1:], widths, strict=True))
         for row in rows
     ]
-    for title, key in (("BLEU", "signature"), ("chrF", "chrf_signature")):
-        lines += dict.fromkeys(f"{title}: {each[key]}" for each in scores.values())
-    return "\n".join(lines)
+    return lines + [f"{name}: {each['unsupported']}" for name, each in scores.items() if "unsupported" in each]

@@ -2,19 +2,19 @@
 
     attnlab-train --config=quickstart --workdir=runs/first
     attnlab-train --config=small --config.data.train=train.en,train.de --workdir=runs/mine
+    attnlab-train --config=lm_small --config.data.train=book.txt --config.model.position=rope --workdir=runs/lm
 
-With --config, this text shows that config's values.
+With --config, this text shows only that config's settings, with their values.
 """
 
 import json
-from typing import Any
 
 from absl import flags
 
 import attnlab
 from attnlab.cli import command
 from attnlab.cli.score_table import score_table
-from configs.paths import values
+from configs.paths import every_setting, settings
 from configs.presets import PRESETS
 from configs.schema import Config
 
@@ -25,13 +25,22 @@ def main() -> None:
     flags.DEFINE_string("config", None, sources, flag_values=parsed)
     flags.DEFINE_string("workdir", None, "The run's directory: a new one, or one to resume.", flag_values=parsed)
     flags.DEFINE_bool("json", False, "Print the final scores as one JSON object.", flag_values=parsed)
-    command.define_settings(parsed, Config())
+    command.define_trust_code(parsed)
+    command.define_settings(parsed, every_setting())
 
     def config() -> Config:
-        return attnlab.make_config(command.required(parsed, "config"), command.given(parsed, "config."))
+        changes = command.given(parsed, "config.")
+        return attnlab.make_config(command.required(parsed, "config"), changes, trust_code=parsed.trust_code)
 
-    def current() -> dict[str, Any]:
-        return {f"config.{path}": value for path, value in values(config()).items()} if parsed.config else {}
+    def show_only_the_configs_settings() -> None:
+        if not parsed.config:
+            return
+        applicable = {path: (command.meaning(field), value) for path, field, value in settings(config())}
+        for path in every_setting():
+            if path in applicable:
+                parsed[f"config.{path}"].help, parsed[f"config.{path}"].default = applicable[path]
+            else:
+                delattr(parsed, f"config.{path}")
 
     def train() -> None:
         chosen, workdir = config(), command.required(parsed, "workdir")
@@ -43,4 +52,10 @@ def main() -> None:
             command.fail(str(error), 1)
         print(json.dumps(scores) if parsed.json else score_table(scores))
 
-    command.run(train, parsed, __doc__, current, "Interrupted. The same command resumes from the last checkpoint.")
+    command.run(
+        train,
+        parsed,
+        __doc__,
+        show_only_the_configs_settings,
+        "Interrupted. The same command resumes from the last checkpoint.",
+    )

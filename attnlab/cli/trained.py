@@ -6,8 +6,10 @@ from absl import flags
 
 import attnlab
 from attnlab.cli import command
-from configs.paths import settings
-from configs.schema import DecodeConfig
+from configs.fields import checked
+from configs.paths import every_setting
+
+_DECODE = {path: field for path, field in every_setting().items() if path.startswith("decode.")}
 
 
 def define_flags() -> flags.FlagValues:
@@ -15,8 +17,12 @@ def define_flags() -> flags.FlagValues:
     flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=parsed)
     flags.DEFINE_string("checkpoint", "best", "best, last, average:N for the last N, or a step.", flag_values=parsed)
     flags.DEFINE_string("encoding", "utf-8", "The character encoding of the input.", flag_values=parsed)
-    command.define_settings(parsed, DecodeConfig())
-    for path, field, _ in settings(DecodeConfig()):
+    position = "Settings of the run's positional encoding that may change after training: rope:extension=yarn:factor=4."
+    flags.DEFINE_string("position", None, position, flag_values=parsed)
+    parsed["config.model.position"] = parsed["position"]
+    command.define_trust_code(parsed)
+    command.define_settings(parsed, _DECODE)
+    for path, field in _DECODE.items():
         parsed[field.name] = parsed[f"config.{path}"]
         parsed[field.name].name = field.name
     return parsed
@@ -24,5 +30,6 @@ def define_flags() -> flags.FlagValues:
 
 def load(parsed: flags.FlagValues) -> Any:
     workdir, decode = command.required(parsed, "workdir"), command.given(parsed, "config.decode.")
-    DecodeConfig(**decode)  # Refuses a bad value before JAX is imported.
-    return attnlab.load(workdir, parsed.checkpoint, **decode)
+    for name, value in decode.items():  # Refuses a bad value before JAX is imported.
+        checked(f"decode.{name}", _DECODE[f"decode.{name}"], value)
+    return attnlab.load(workdir, parsed.checkpoint, position=parsed.position, trust_code=parsed.trust_code, **decode)

@@ -1,1 +1,1 @@
-"""Files -> pairs of sentences -> token arrays on disk -> packed batches."""
+"""Files -> examples -> token arrays on disk -> batches."""

@@ -1,7 +1,8 @@
 """The training batches of a run. Batch n is computed from the seed and n alone, so there is no position to save."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,17 +11,40 @@ from attnlab.data.token_arrays import TokenArray
 from model.sequences import Sequences
 
 
+class Batches(Protocol):
+    shapes: list[tuple[int, int]]  # The rows, and the target slots in a row, of each shape that occurs.
+
+    def shape_of(self, step: int) -> int: ...
+
+    def __getitem__(self, step: int) -> Any: ...
+
+    def describe(self) -> str: ...
+
+
+class Epochs:
+    """The numbers below `count`, over and over, in a new order each time."""
+
+    def __init__(self, count: int, *seed: int) -> None:
+        self._count = count
+        self._order = functools.lru_cache(2)(lambda epoch: np.random.default_rng([*seed, epoch]).permutation(count))
+
+    def take(self, batch: int, size: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The numbers in a batch, by the epoch that they belong to."""
+        epochs, places = np.divmod(np.arange(batch * size, (batch + 1) * size), self._count)
+        return ((epoch, self._order(epoch)[places[epochs == epoch]]) for epoch in range(epochs[0], epochs[-1] + 1))
+
+
 class PackedBatches:
     """Examples are shuffled and packed into rows once. Every epoch then visits every row, in an order of its own."""
 
     def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int) -> None:
-        self._sides, self._seed = sides, seed
+        self._sides = sides
         self.groups = pack(sides, batch_tokens)
-        self.rows_per_batch = [max(1, batch_tokens // rows.slots[-1]) for rows in self.groups]
-        batches = [len(rows) / size for rows, size in zip(self.groups, self.rows_per_batch, strict=True)]
+        self.shapes = [(max(1, batch_tokens // rows.slots[-1]), rows.slots[-1]) for rows in self.groups]
+        self._epochs = [Epochs(len(rows), seed, shape) for shape, rows in enumerate(self.groups)]
+        batches = [len(rows) / size for rows, (size, _) in zip(self.groups, self.shapes, strict=True)]
         self.steps_per_epoch = sum(batches)
         self._long_share = sum(batches[1:]) / sum(batches)
-        self._order = functools.lru_cache(maxsize=4)(self._shuffle)
 
     @property
     def fill(self) -> float:
@@ -33,14 +57,50 @@ class PackedBatches:
 
     def __getitem__(self, step: int) -> tuple[Sequences, ...]:
         shape = self.shape_of(step)
-        rows, size = self.groups[shape], self.rows_per_batch[shape]
         earlier = self._long_before(step) if shape else step - self._long_before(step)
-        epochs, places = np.divmod(np.arange(earlier * size, (earlier + 1) * size), len(rows))
-        chosen = [self._order(shape, epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
-        return rows.gather(self._sides, np.concatenate(chosen))
+        chosen = [rows for _, rows in self._epochs[shape].take(earlier, self.shapes[shape][0])]
+        return self.groups[shape].gather(self._sides, np.concatenate(chosen))
+
+    def describe(self) -> str:
+        shapes = " or ".join(
+            f"{size} rows of {'+'.join(map(str, rows.slots))} slots"
+            for (size, _), rows in zip(self.shapes, self.groups, strict=True)
+        )
+        return f"{shapes}, {self.fill:.1%} full; {self.steps_per_epoch:,.1f} steps an epoch"
 
     def _long_before(self, step: int) -> int:
         return int(step * self._long_share)
 
-    def _shuffle(self, shape: int, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._seed, shape, epoch]).permutation(len(self.groups[shape]))
+
+class WindowBatches:
+    """Documents are laid end to end in a ring, which each epoch cuts into windows at an offset of its own.
+
+    A batch is the inputs, in which each document or part of one is a segment, and the tokens that follow them.
+    """
+
+    def __init__(self, documents: TokenArray, start_token: int, length: int, batch_tokens: int, seed: int) -> None:
+        self._documents, self._start_token, self._seed = documents, start_token, seed
+        self.shapes = [(max(1, batch_tokens // length), length)]
+        self._windows = len(documents.tokens) // length
+        self._epochs = Epochs(self._windows, seed, 0)
+
+    def shape_of(self, step: int) -> int:
+        return 0
+
+    def __getitem__(self, step: int) -> tuple[Sequences, np.ndarray]:
+        (rows, length), tokens, starts = self.shapes[0], self._documents.tokens, self._documents.starts
+        firsts = [
+            windows * length + np.random.default_rng([self._seed, 1, epoch]).integers(len(tokens))
+            for epoch, windows in self._epochs.take(step, rows)
+        ]
+        slot = np.arange(length, dtype=np.int32)
+        at = (np.concatenate(firsts)[:, None] + slot) % len(tokens)
+        begins = at == starts[np.searchsorted(starts, at, side="right") - 1]
+        inputs = np.where(begins, self._start_token, tokens[at - 1].astype(np.int32))
+        begins[:, 0] = True
+        positions = slot - np.maximum.accumulate(begins * slot, axis=1)
+        return Sequences(inputs, positions, begins.cumsum(axis=1, dtype=np.int32)), tokens[at].astype(np.int32)
+
+    def describe(self) -> str:
+        rows, length = self.shapes[0]
+        return f"{rows} windows of {length} tokens; {self._windows / rows:,.1f} steps an epoch"

@@ -1,152 +1,74 @@
-"""Preparing a corpus in three stages, each streamed and cached: splits, tokeniser, token arrays."""
+"""A prepared corpus, and the parts of preparing one that all tasks share."""
 
-import collections
-import contextlib
 import dataclasses
-import hashlib
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from attnlab.data.holdout import hold_out
-from attnlab.data.sources import Pair, Source, open_splits
 from attnlab.data.token_arrays import TokenArray
-from attnlab.data.vocabulary import Vocabulary
+from attnlab.data.vocabulary import TRAINERS, Vocabulary
 from attnlab.messages import say
-from attnlab.storage import cached, file_digest, read_json, write_json, write_text
+from attnlab.storage import cached, file_digest, write_text
+from configs.data import DataConfig
 from configs.errors import UserError
 from configs.fields import Role
 from configs.paths import values
-from configs.schema import ParallelTextConfig
 
 # Part of every cache key. Raise it whenever the same files and settings would be prepared differently.
 _VERSION = 1
-_CHUNK_PAIRS = 8192
-# No real token is this long, so a side with more characters than this for each allowed token is dropped untokenised.
-_CHARACTERS_PER_TOKEN = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
     vocabulary: Vocabulary
-    sides: tuple[TokenArray, ...]  # The training sources and targets, mapped from disk.
-    examples: dict[str, list[Pair]]  # "valid" and, if there is one, "test".
-    fingerprints: dict[str, str]  # By the path of the setting that names the data.
-    dropped: dict[str, int]  # Training pairs, by reason.
-    column_names: tuple[str, ...]  # Of the training data's source and target, if they have any.
-
-    def summary(self) -> dict[str, int]:
-        return {"train": len(self.sides[0].lengths)} | {split: len(pairs) for split, pairs in self.examples.items()}
+    sides: tuple[TokenArray, ...]  # The training data, mapped from disk. Targets come last.
+    examples: dict[str, list[Any]]  # "valid" and, if there is one, "test".
+    # Stored in run.json: `fingerprints` by the path of each setting that names data, the `longest` source and target
+    # in training, and whatever else the task wants.
+    facts: dict[str, Any]
+    report: list[str]  # For people.
 
 
-def prepare(data: ParallelTextConfig, vocabulary: Vocabulary | None = None) -> Corpus:
-    """The corpus that `data` describes, in `vocabulary` if one is given."""
-    sources = open_splits(data)
-    tokenizer_file = None if data.tokenizer == "byte_bpe" else Path(data.tokenizer).expanduser()
-    if tokenizer_file and not tokenizer_file.is_file():
-        raise UserError(f"data.tokenizer must be byte_bpe or a tokenizer.json. No such file: {tokenizer_file}")
-    key = [_VERSION, values(data, Role.DATA), {split: source.identity() for split, source in sources.items()}]
-
-    splits = cached("splits", key, lambda directory: _split(sources, data.holdout, directory))
-    found = read_json(splits / "splits.json")
-
-    def training_pairs() -> Iterator[Pair]:
-        return itertools.compress(filter(all, sources["train"]), np.load(splits / "slices.npy") == 0)
-
-    def train_tokenizer(directory: Path) -> None:
-        say(f"Training a byte-level BPE tokeniser of up to {data.vocab_size:,} tokens.")
-        texts = (side for pair in training_pairs() if _may_fit(pair, data.max_length) for side in pair)
-        write_text(directory / "tokenizer.json", Vocabulary.train(texts, data.vocab_size).to_json())
-
-    chosen = vocabulary or Vocabulary.adopt(
-        tokenizer_file or cached("tokenizers", key, train_tokenizer) / "tokenizer.json"
-    )
-    dtype = np.dtype(np.uint16 if chosen.size <= 2**16 else np.uint32)
-    tokens = cached(
-        "tokens",
-        [key, chosen.to_json(), chosen.end],
-        lambda directory: _tokenize(training_pairs(), chosen, data.max_length, dtype, directory),
-    )
-    sides = tuple(
-        TokenArray(np.memmap(tokens / f"{side}.tokens", dtype, "r"), np.fromfile(tokens / f"{side}.lengths", np.int32))
-        for side in Pair._fields
-    )
-    return Corpus(
-        chosen,
-        sides,
-        {split: [Pair(*pair) for pair in pairs] for split, pairs in found["examples"].items()},
-        found["fingerprints"] | {"data.tokenizer": file_digest(tokenizer_file) if tokenizer_file else data.tokenizer},
-        found["dropped"] | read_json(tokens / "dropped.json"),
-        sources["train"].read().names,
-    )
+def cache_key(data: DataConfig, sources: Mapping[str, Any]) -> list[Any]:
+    """Changes with every setting and every byte that preparation reads, the tokeniser aside."""
+    files = {split: [source.name, *map(file_digest, source.files)] for split, source in sources.items()}
+    return [_VERSION, type(data).__name__, values(data, Role.DATA), files]
 
 
-def _split(sources: dict[str, Source], holdout: int, directory: Path) -> None:
-    train = sources["train"]
-    dropped: collections.Counter[str] = collections.Counter()
-    fingerprints = {"data.train": _fingerprint(_without_blanks(train, dropped))}
-    if not any(map(all, train)):
-        raise UserError(f"{train.name} has no pair with text on both sides.")
-
-    examples = {split: list(source) for split, source in sources.items() if split != "train"}
-    for split, pairs in examples.items():
-        if not any(map(any, pairs)):
-            raise UserError(f"data.{split}: {sources[split].name} is empty.")
-    fingerprints |= {f"data.{split}": _fingerprint(filter(any, pairs)) for split, pairs in examples.items()}
-
-    held_out = [] if "valid" in sources else [split for split in ("valid", "test") if split not in sources]
-    if held_out:
-        slices = hold_out(filter(all, train), len(held_out), holdout)
-        examples |= {split: [] for split in held_out}
-        for pair, number in itertools.compress(zip(filter(all, train), slices, strict=True), slices):
-            examples[held_out[number - 1]].append(pair)
-    else:
-        slices = np.zeros(sum(map(all, train)), np.uint8)
-    np.save(directory / "slices.npy", slices)
-    write_json(directory / "splits.json", {"examples": examples, "fingerprints": fingerprints, "dropped": dropped})
+def splits_to_hold_out(sources: Mapping[str, Any]) -> list[str]:
+    return [] if "valid" in sources else [split for split in ("valid", "test") if split not in sources]
 
 
-def _without_blanks(pairs: Iterable[Pair], dropped: collections.Counter[str]) -> Iterator[Pair]:
-    for pair in pairs:
-        if all(pair):
-            yield pair
-        else:
-            dropped["blank target" if pair.source else "blank source" if pair.target else "blank on both sides"] += 1
+def tokenizer_fingerprint(data: DataConfig) -> str:
+    if data.tokenizer in TRAINERS:
+        return data.tokenizer
+    path = Path(data.tokenizer).expanduser()
+    if not path.is_file():
+        raise UserError(f"data.tokenizer must be {', '.join(TRAINERS)} or a tokenizer.json. No such file: {path}")
+    return file_digest(path)
 
 
-def _fingerprint(pairs: Iterable[Pair]) -> str:
-    """A digest of the text itself, so that moving, compressing or saving a file again does not change it."""
-    digest = hashlib.sha256()
-    for source, target in pairs:
-        digest.update(f"{len(source)} {len(target)} {source}{target}".encode())
-    return digest.hexdigest()
+def find_vocabulary(data: DataConfig, key: Any, texts: Callable[[], Iterable[str]], sentences: bool) -> Vocabulary:
+    """The given tokeniser, or one trained once on `texts`."""
+    if data.tokenizer not in TRAINERS:
+        return Vocabulary.adopt(Path(data.tokenizer).expanduser())
+
+    def train(directory: Path) -> None:
+        say(f"Training a {data.tokenizer} tokeniser of up to {data.vocab_size:,} tokens.")
+        write_text(directory / "tokenizer.json", TRAINERS[data.tokenizer](texts(), data.vocab_size, sentences).to_str())
+
+    return Vocabulary.adopt(cached("tokenizers", [key, data.tokenizer], train) / "tokenizer.json")
 
 
-def _may_fit(pair: Pair, max_length: int) -> bool:
-    return max(map(len, pair)) <= _CHARACTERS_PER_TOKEN * max_length
+def token_type(vocabulary: Vocabulary) -> np.dtype:
+    return np.dtype(np.uint16 if vocabulary.size <= 2**16 else np.uint32)
 
 
-def _tokenize(pairs: Iterator[Pair], vocabulary: Vocabulary, max_length: int, dtype: np.dtype, directory: Path) -> None:
-    say("Tokenising the training data.")
-    read = kept = 0
-    with contextlib.ExitStack() as stack:
-        files = [
-            [stack.enter_context((directory / f"{side}.{part}").open("wb")) for part in ("tokens", "lengths")]
-            for side in Pair._fields
-        ]
-        while chunk := list(itertools.islice(pairs, _CHUNK_PAIRS)):
-            candidates = [pair for pair in chunk if _may_fit(pair, max_length)]
-            sides = [vocabulary.encode([pair[side] for pair in candidates]) for side in (0, 1)]
-            fits = [max(len(source), len(target)) <= max_length for source, target in zip(*sides, strict=True)]
-            for sequences, (token_file, length_file) in zip(sides, files, strict=True):
-                side = TokenArray.of(list(itertools.compress(sequences, fits)), dtype)
-                token_file.write(side.tokens.tobytes())
-                length_file.write(side.lengths.tobytes())
-            read, kept = read + len(chunk), kept + sum(fits)
-    if not kept:
-        raise UserError(f"All {read:,} training pairs are longer than data.max_length={max_length} tokens.")
-    write_json(
-        directory / "dropped.json", {f"longer than data.max_length={max_length}": read - kept} if read > kept else {}
-    )
+def tokenize_once(key: Any, vocabulary: Vocabulary, build: Callable[[Path], None]) -> Path:
+    def announced(directory: Path) -> None:
+        say("Tokenising the training data.")
+        build(directory)
+
+    return cached("tokens", [key, vocabulary.to_json(), vocabulary.end], announced)

@@ -8,21 +8,23 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from attnlab.data.sources import Pair
+from configs.data import LONGEST_SENTENCE
 from configs.errors import UserError
-from configs.schema import LONGEST_SENTENCE
 
 
-def hold_out(pairs: Iterable[Pair], slices: int, most: int) -> np.ndarray:
+def hold_out(
+    pairs: Iterable[tuple[str, str]], slices: int, most: int, most_bytes: float = LONGEST_SENTENCE - 2
+) -> np.ndarray:
     """For each pair, the number of its slice from 1, or 0 if it stays in training.
 
     Pairs that share either side, case and spacing aside, stay together: a held-out sentence is never one that was
-    trained on. The choice depends on the text alone, not on a seed or the order of the lines.
+    trained on. The choice depends on the text alone, not on a seed or the order of the lines. A pair with a side of
+    more than `most_bytes` might be too long to score, and stays in training.
     """
     digests, too_long = array.array("Q"), bytearray()
     for pair in pairs:
-        digests.extend((_digest(pair.source), _digest(pair.target)))
-        too_long.append(max(len(side.encode()) for side in pair) >= LONGEST_SENTENCE - 1)
+        digests.extend(map(_digest, pair))
+        too_long.append(max(len(side.encode()) for side in pair) > most_bytes)
     sentences, ends = np.unique(np.asarray(digests), return_inverse=True)
     links = scipy.sparse.coo_array((np.ones(len(too_long), bool), (ends[::2], ends[1::2])), (len(sentences),) * 2)
     group_of_pair = connected_components(links, directed=False)[1][ends[::2]]
@@ -41,7 +43,7 @@ def hold_out(pairs: Iterable[Pair], slices: int, most: int) -> np.ndarray:
         slice_of_group[queue[:taken]], queue = number, queue[taken:]
     if len(np.unique(slice_of_group)) <= slices:
         raise UserError(
-            f"Cannot hold out a slice of {len(group_of_pair):,} pairs: nearly all share a sentence with others. "
+            f"Cannot hold out a slice of {len(group_of_pair):,} examples: nearly all share a text with others. "
             "Set data.valid."
         )
     return slice_of_group[group_of_pair]

@@ -1,8 +1,8 @@
-"""Pairs from a .jsonl file: an object or a list on each line."""
+"""Pairs or documents from a .jsonl file: an object or a list on each line."""
 
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attnlab.data import columns
@@ -11,8 +11,7 @@ from configs.paths import flatten
 
 
 def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> columns.Table:
-    located = ((line, f"{name}, line {number},") for number, line in enumerate(lines, 1) if line.strip())
-    records = ((_record(line, where), where) for line, where in located)
+    records = _records(lines, name)
     first = list(itertools.islice(records, 1))
     if not first:
         return columns.Table(iter(()))
@@ -23,6 +22,20 @@ def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> 
         (_text(each, source, where), _text(each, target, where)) for each, where in itertools.chain(first, records)
     )
     return columns.Table(pairs, () if source.isdecimal() else (source, target))
+
+
+def read_documents(lines: Iterable[str], name: str, field: str | int) -> Iterator[str]:
+    for record, where in _records(lines, name):
+        if isinstance(field, int) and field < len(record):
+            field = list(record)[field]
+        if field not in record:
+            raise UserError(f"{where} has no field {field!r}. Pick one of {list(record)} with data.columns.")
+        yield _text(record, str(field), where)
+
+
+def _records(lines: Iterable[str], name: str) -> Iterator[tuple[dict[str, Any], str]]:
+    located = ((line, f"{name}, line {number},") for number, line in enumerate(lines, 1) if line.strip())
+    return ((_record(line, where), where) for line, where in located)
 
 
 def _record(line: str, where: str) -> dict[str, Any]:

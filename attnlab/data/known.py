@@ -1,18 +1,15 @@
 """The data sets that can be given by name. docs/data.md credits their makers."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-
-from attnlab.data.scan import scan_pairs
+from collections.abc import Mapping
 
 
 @dataclasses.dataclass(frozen=True)
 class KnownSet:
     header: tuple[str, str]  # The names of the two sides, in the order in which they are stored.
     # For each split, one table, or two aligned files with {} for the side. A set with no splits has only "train".
-    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    files: Mapping[str, str]
     columns: tuple[int, int] = (0, 1)  # The direction, unless data.columns gives another.
-    generate: Callable[[], Iterator[tuple[str, str]]] | None = None
 
 
 def _multi30k(folder: str, language: str) -> KnownSet:
@@ -21,7 +18,6 @@ def _multi30k(folder: str, language: str) -> KnownSet:
 
 
 KNOWN_SETS = {
-    "scan": KnownSet(("command", "actions"), generate=scan_pairs),
     "multi30k": _multi30k("multi30k", "de"),
     "multi30k_tok": _multi30k("multi30k/tok", "de"),
     "multi30k_en_fr": _multi30k("multi30k", "fr"),
@@ -31,4 +27,12 @@ KNOWN_SETS = {
     "news_commentary_20k": KnownSet(("en", "de"), {"train": "wmt/newscommentary20k.lc.{}.gz"}),
     "newstest2013": KnownSet(("en", "de"), {"train": "wmt/newstest2013.{}.gz"}),
     "newstest2014": KnownSet(("en", "de"), {"train": "wmt/newstest2014.{}.gz"}),
+}
+
+# Running text. Each split is a file, and the shares of it at which the split starts and ends.
+_SHAKESPEARE = "tinyshakespeare/input.txt.gz"
+KNOWN_TEXTS = {
+    "tinyshakespeare": {"train": (_SHAKESPEARE, 0.0, 1.0)},
+    "tinyshakespeare_90_10": {"train": (_SHAKESPEARE, 0.0, 0.9), "valid": (_SHAKESPEARE, 0.9, 1.0)},
+    "ptb": {split: (f"ptb/ptb.{split}.txt.gz", 0.0, 1.0) for split in ("train", "valid", "test")},
 }

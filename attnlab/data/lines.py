@@ -1,9 +1,9 @@
 """Bytes to lines of text. Every reader goes through here."""
 
 import codecs
+import contextlib
 import gzip
 import io
-import itertools
 import re
 import zlib
 from collections.abc import Iterator
@@ -18,6 +18,30 @@ _UNDECODED_BYTE = re.compile("[\ud800-\udfff]")
 
 def decode_lines(binary: Any, name: str, encoding: str) -> Iterator[str]:
     """The lines of a binary stream, less their ends. Only LF ends a line: U+0085 and U+2028 occur in real sentences."""
+    for number, line in enumerate(_decode(binary, name, encoding), 1):
+        if len(line) > LONGEST_LINE:
+            raise UserError(f"{name}, line {number}, is longer than the limit of {LONGEST_LINE:,} characters.")
+        yield line.removesuffix("\n").removesuffix("\r")
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    with _opened(path) as binary:
+        yield from decode_lines(binary, str(path), encoding)
+
+
+def read_text(path: Path, encoding: str) -> Iterator[str]:
+    """A whole file in pieces, with CRLF as LF. Its lines may be of any length."""
+    with _opened(path) as binary:
+        yield from (piece.replace("\r\n", "\n") for piece in _decode(binary, str(path), encoding))
+
+
+def file_kind(path: Path) -> str:
+    """The extension in lower case, looking through .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _decode(binary: Any, name: str, encoding: str) -> Iterator[str]:
+    """Lines with their ends. One that is too long comes in pieces."""
     advice = "Name its encoding with data.encoding, or --encoding outside training: cp1252 or utf-16, for example."
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
@@ -25,7 +49,8 @@ def decode_lines(binary: Any, name: str, encoding: str) -> Iterator[str]:
         text = io.TextIOWrapper(binary, codec, errors="surrogateescape", newline="\n")
     except LookupError:
         raise UserError(f"data.encoding: {encoding!r} is not a text encoding.") from None
-    for number in itertools.count(1):
+    number = 1
+    while True:
         try:
             line = text.readline(LONGEST_LINE + 1)
         except UnicodeError:
@@ -36,14 +61,14 @@ def decode_lines(binary: Any, name: str, encoding: str) -> Iterator[str]:
             raise UserError(f"{name}, line {number}, is not {encoding} text. {advice}")
         if number == 1 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
             raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF line ends.")
-        if len(line) > LONGEST_LINE:
-            raise UserError(f"{name}, line {number}, is longer than the limit of {LONGEST_LINE:,} characters.")
-        yield line.removesuffix("\n").removesuffix("\r")
+        yield line
+        number += line.endswith("\n")
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as binary:
-            yield from decode_lines(binary, str(path), encoding)
+            yield binary
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None

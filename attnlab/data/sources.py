@@ -2,19 +2,19 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attnlab.data import columns
 from attnlab.data.downloads import locate
+from attnlab.data.generated import GENERATED, generators
 from attnlab.data.json_lines import read_json_lines
 from attnlab.data.known import KNOWN_SETS, KnownSet
-from attnlab.data.lines import read_lines
+from attnlab.data.lines import file_kind, read_lines
 from attnlab.data.tables import read_table
-from attnlab.storage import file_digest
+from configs.data import DataConfig
 from configs.errors import UserError, unknown
-from configs.schema import ParallelTextConfig
 
 
 class Pair(NamedTuple):
@@ -34,18 +34,13 @@ class Source:
     def __iter__(self) -> Iterator[Pair]:
         return (Pair(source.strip(), target.strip()) for source, target in self.read().pairs)
 
-    def identity(self) -> list[str]:
-        """Changes whenever the pairs may have."""
-        return [self.name, *map(file_digest, self.files)]
 
-
-def open_splits(data: ParallelTextConfig) -> dict[str, Source]:
+def open_splits(data: DataConfig) -> dict[str, Source]:
     """The splits that are given or that come with a known set. Any other is absent."""
     if not data.train:
         raise UserError("This config has no data. Set data.train: --config.data.train=train.en,train.de")
     specs = {"valid": data.valid, "test": data.test}
-    if data.train in KNOWN_SETS:
-        specs |= {split: specs[split] or data.train for split in specs if split in KNOWN_SETS[data.train].files}
+    specs |= {split: specs[split] or data.train for split in specs if split in _splits_of(data.train)}
     splits = {"train": open_source(data.train, "train", data.columns, data.encoding)}
     trained = splits["train"].read().names
     splits |= {
@@ -64,36 +59,61 @@ def open_source(
     `trained` says that `column_names` were chosen for the training data, and gives the names that they had there.
     """
     choice = columns.Choice(columns.parse(column_names), trained or ())
-    name, _, chosen_split = spec.partition(":")
-    if name in KNOWN_SETS:
-        known = KNOWN_SETS[name]
-        if chosen_split and chosen_split not in known.files:
-            raise unknown(f"split of {name}:", chosen_split, known.files)
-        if trained is not None and not set(choice.columns) <= set(known.header):
+    name, *parts = spec.split(":")
+    if splits := _splits_of(spec, any_split=True):
+        chosen = next((part for part in parts if "=" not in part), split if split in splits else "train")
+        if chosen not in splits:
+            raise unknown(f"split of {name}:", chosen, splits)
+        header = KNOWN_SETS[name].header if name in KNOWN_SETS else ("source", "target")
+        if trained is not None and not set(choice.columns) <= set(header):
             choice = choice._replace(columns=())  # Another file's indices say nothing of this set's order.
-        return _known(name, known, chosen_split or (split if split in known.files else "train"), choice)
+        label = spec if chosen in parts or len(splits) == 1 else f"{spec}:{chosen}"
+        if name in KNOWN_SETS:
+            return _known(label, KNOWN_SETS[name], chosen, choice)
+        return _stored(label, (), splits[chosen], header, (0, 1), choice)
     paths = _paths(spec)
     if len(paths) == 2:
         return Source(spec, paths, lambda: columns.Table(_aligned(paths[0], paths[1], encoding)), takes_columns=False)
     return Source(spec, paths, lambda: _table(paths[0], choice, encoding))
 
 
+def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
+    """A known or generated set's splits. A path has none, and without `any_split` nor has a single split."""
+    name, *parts = spec.split(":")
+    settings = [part for part in parts if "=" in part]
+    if name not in (*KNOWN_SETS, *GENERATED) or (settings != parts and not any_split):
+        return {}
+    if name in KNOWN_SETS and settings:
+        raise UserError(f"{name} has no settings; got {spec!r}.")
+    return KNOWN_SETS[name].files if name in KNOWN_SETS else generators(name, settings)
+
+
 def _known(name: str, known: KnownSet, split: str, choice: columns.Choice) -> Source:
-    source, target = columns.find(known.header, choice._replace(columns=choice.columns or known.columns), name)
-    patterns = [known.files[split].format(side) for side in known.header] if known.files else []
-    files = tuple(map(locate, dict.fromkeys(patterns)))
+    files = tuple(map(locate, dict.fromkeys(known.files[split].format(side) for side in known.header)))
 
-    def read() -> columns.Table:
-        if known.generate:
-            stored = known.generate()
-        elif len(files) == 2:
-            stored = _aligned(files[0], files[1], "utf-8")
-        else:
-            stored = _table(files[0], columns.Choice((0, 1)), "utf-8").pairs
-        pairs = ((pair[source], pair[target]) for pair in stored)
-        return columns.Table(pairs, (known.header[source], known.header[target]))
+    def read() -> Iterator[tuple[str, str]]:
+        if len(files) == 2:
+            return _aligned(files[0], files[1], "utf-8")
+        return _table(files[0], columns.Choice((0, 1)), "utf-8").pairs
 
-    return Source(f"{name}:{split}" if len(known.files) > 1 else name, files, read, bool(choice.columns))
+    return _stored(name, files, read, known.header, known.columns, choice)
+
+
+def _stored(
+    name: str,
+    files: tuple[Path, ...],
+    read: Callable[[], Iterator[tuple[str, str]]],
+    header: tuple[str, str],
+    usual: tuple[int, int],
+    choice: columns.Choice,
+) -> Source:
+    """Pairs with a fixed header, in the chosen direction or else the usual one."""
+    source, target = columns.find(header, choice._replace(columns=choice.columns or usual), name)
+
+    def directed() -> columns.Table:
+        return columns.Table(((pair[source], pair[target]) for pair in read()), (header[source], header[target]))
+
+    return Source(name, files, directed, bool(choice.columns))
 
 
 def _paths(spec: str) -> tuple[Path, ...]:
@@ -104,7 +124,7 @@ def _paths(spec: str) -> tuple[Path, ...]:
         if all(path.is_file() for path in paths):
             return paths
     if not any(character in spec for character in ",./\\") and not Path(spec).exists():
-        raise unknown("file or data set", spec, KNOWN_SETS)
+        raise unknown("file or data set", spec, [*KNOWN_SETS, *GENERATED])
     if len(candidates) > 2:
         raise UserError(f"{spec!r} is neither one file nor two files joined by a comma.")
     missing = next(path for path in candidates[-1] if not path.is_file())
@@ -112,7 +132,7 @@ def _paths(spec: str) -> tuple[Path, ...]:
 
 
 def _table(path: Path, choice: columns.Choice, encoding: str) -> columns.Table:
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    kind = file_kind(path)
     if kind == ".jsonl":
         return read_json_lines(read_lines(path, encoding), str(path), choice)
     if kind in (".txt", ".tsv", ".csv"):

@@ -1,5 +1,6 @@
 """A tokeniser and its special ids."""
 
+import collections
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -24,24 +25,6 @@ class Vocabulary:
         self.size = max(tokenizer.get_vocab().values()) + 1
 
     @classmethod
-    def train(cls, texts: Iterable[str], size: int) -> "Vocabulary":
-        """Byte-level BPE. Any text decodes to itself, seen or not."""
-        tokenizer = Tokenizer(models.BPE())
-        # With a space in front, a sentence's first word is the same token as anywhere else.
-        tokenizer.normalizer = normalizers.Prepend(" ")
-        as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(_PIECES), "isolated"), as_bytes])
-        tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", left=1)])
-        trainer = trainers.BpeTrainer(
-            vocab_size=size,
-            special_tokens=[START, END],
-            initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-            show_progress=False,
-        )
-        tokenizer.train_from_iterator(texts, trainer)
-        return cls(tokenizer, start=0, end=1)
-
-    @classmethod
     def adopt(cls, path: Path) -> "Vocabulary":
         """Any tokenizer.json. Its special tokens are found by their usual names; a missing end token is added."""
         tokenizer = read_tokenizer(path)
@@ -57,13 +40,13 @@ class Vocabulary:
         end = next(special[name] for name in _END_NAMES if name in special)
         return cls(tokenizer, next((special[name] for name in _START_NAMES if name in special), end), end)
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, then the end id."""
+    def encode(self, texts: Sequence[str], end: bool = True) -> list[list[int]]:
+        """The ids of each text, then the end id unless `end` is false."""
         try:
             encodings = self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
         except Exception as error:  # The library raises nothing narrower.
             raise UserError(f"The tokeniser cannot encode this text: {error}") from None
-        return [[*encoding.ids, self.end] for encoding in encodings]
+        return [[*encoding.ids, self.end] if end else encoding.ids for encoding in encodings]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         # Other special tokens, such as <unk>, stand for text and stay visible.
@@ -79,3 +62,38 @@ def read_tokenizer(path: Path) -> Tokenizer:
         return Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
     except Exception as error:  # The library raises nothing narrower.
         raise UserError(f"{path} is not a tokenizer.json: {error}") from None
+
+
+def byte_bpe(texts: Iterable[str], size: int, sentences: bool) -> Tokenizer:
+    """Byte-level BPE."""
+    tokenizer = Tokenizer(models.BPE())
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(_PIECES), "isolated"), as_bytes])
+    tokenizer.decoder = decoders.ByteLevel()
+    if sentences:
+        # With a space in front, a sentence's first word is the same token as anywhere else.
+        tokenizer.normalizer = normalizers.Prepend(" ")
+        tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", left=1)])
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size, special_tokens=[START, END], initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer
+
+
+def characters(texts: Iterable[str], size: int, sentences: bool) -> Tokenizer:
+    """A token for each of the commonest characters. Any other is spelt in bytes."""
+    counts: collections.Counter[str] = collections.Counter()
+    for text in texts:
+        counts.update(text)
+    fixed = [START, END, *(f"<0x{byte:02X}>" for byte in range(256))]
+    tokens = fixed + sorted(character for character, _ in counts.most_common(size - len(fixed)))
+    tokenizer = Tokenizer(models.BPE({token: id for id, token in enumerate(tokens)}, [], byte_fallback=True))
+    tokenizer.add_special_tokens([START, END])
+    tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
+    return tokenizer
+
+
+# Under each of these, any text decodes to itself, seen or not.
+TRAINERS = {"byte_bpe": byte_bpe, "char": characters}

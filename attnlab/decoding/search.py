@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from configs.schema import DecodeConfig
+from configs.decoding import DecodeConfig
 
 # (state, tokens_BN, parents_BN) -> (logits_BNV, state). Hypothesis n is the earlier `parents[n]`, then `tokens[n]`.
 Extend = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
@@ -39,9 +39,9 @@ def length_penalty(length: jax.Array, config: DecodeConfig) -> jax.Array:
 
 
 def search(
-    extend: Extend, model: Any, limit_B: jax.Array, room: int, start: int, end: int, config: DecodeConfig
+    extend: Extend, model: Any, first_B: jax.Array, limit_B: jax.Array, room: int, end: int, config: DecodeConfig
 ) -> Best:
-    """Row b gets at most `limit[b]` <= `room` tokens; a limit of 0 marks padding. No row affects another."""
+    """Row b follows `first[b]` with up to `limit[b]` <= `room` tokens; 0 marks padding. No row affects another."""
     rows, beam = len(limit_B), config.beam
 
     def advance(now: _Search) -> _Search:
@@ -79,7 +79,14 @@ def search(
     log_probability_BN = jnp.full((rows, beam), -jnp.inf).at[:, 0].set(0)
     nothing = Best(tokens_BNT[:, 0], zeros_BN[:, 0], jnp.full(rows, -jnp.inf), jnp.zeros(rows, bool))
     first = _Search(
-        jnp.int32(0), model, tokens_BNT, zeros_BN + start, zeros_BN, log_probability_BN, nothing, limit_B == 0
+        jnp.int32(0),
+        model,
+        tokens_BNT,
+        zeros_BN + first_B[:, None],
+        zeros_BN,
+        log_probability_BN,
+        nothing,
+        limit_B == 0,
     )
     return lax.while_loop(lambda now: ~now.done_B.all(), advance, first).best
 

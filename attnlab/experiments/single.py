@@ -29,8 +29,8 @@ def train(config: Config, workdir: str | os.PathLike[str]) -> dict[str, Metrics]
         # The task that trained has already compiled its decoding.
         run = Run(directory, choose_steps(directory, "best"), task)
         scores = {"valid": validated.get(run.steps[0]) or run.evaluate("valid").scores}
-        if test := directory.examples("test"):
+        if directory.examples("test"):
             say(f"Scoring the best checkpoint, step {run.steps[0]}, on the test set.")
-            scores["test"] = run.evaluate(test).scores
+            scores["test"] = run.evaluate("test").scores
         write_json(directory.path / "scores.json", scores)
     return scores

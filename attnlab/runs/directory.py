@@ -12,15 +12,15 @@ from typing import Any
 import filelock
 
 from attnlab.data.corpus import Corpus
-from attnlab.data.sources import Pair
 from attnlab.data.vocabulary import Vocabulary, read_tokenizer
 from attnlab.storage import read_json, write_json, write_text
+from attnlab.user_code import STORED_NAME
 from configs.errors import UserError
-from configs.paths import from_dict
+from configs.paths import from_dict, override
 from configs.schema import Config
 
 FORMAT_VERSION = 1
-RUN_FILES = ("run.json", "config.json", "tokenizer.json", "metrics.jsonl", "valid.jsonl", "test.jsonl")
+RUN_FILES = ("run.json", "config.json", "tokenizer.json", "metrics.jsonl", "valid.jsonl", "test.jsonl", STORED_NAME)
 _LOCK = ".lock"
 
 Metrics = dict[str, Any]
@@ -61,6 +61,7 @@ class RunDirectory:
                     shutil.rmtree(self.path, ignore_errors=True)
 
     def create(self, config: Config, corpus: Corpus, facts: Mapping[str, Any]) -> None:
+        """A user's own encoding is copied in, and config.json then names the copy."""
         vocabulary = corpus.vocabulary
         (self.path / "config.json").unlink(missing_ok=True)
         self.write_manifest(
@@ -68,21 +69,19 @@ class RunDirectory:
                 "format_version": FORMAT_VERSION,
                 **facts,
                 "vocabulary": {"size": vocabulary.size, "start": vocabulary.start, "end": vocabulary.end},
-                "data": {
-                    "fingerprints": corpus.fingerprints,
-                    "pairs": corpus.summary(),
-                    "dropped": corpus.dropped,
-                    "column_names": corpus.column_names,
-                },
+                "data": corpus.facts | {"splits": list(corpus.examples)},
             }
         )
         write_text(self.path / "tokenizer.json", vocabulary.to_json())
-        for split, pairs in corpus.examples.items():
-            write_text(self.path / f"{split}.jsonl", _json_lines(pair._asdict() for pair in pairs))
+        for split, examples in corpus.examples.items():
+            write_text(self.path / f"{split}.jsonl", _json_lines(example._asdict() for example in examples))
+        if config.model.position_file:
+            (self.path / STORED_NAME).write_bytes(Path(config.model.position_file).expanduser().read_bytes())
         self.write_config(config)
 
     def write_config(self, config: Config) -> None:
-        write_json(self.path / "config.json", dataclasses.asdict(config))
+        stored = override(config, {"model.position_file": config.model.position_file and STORED_NAME})
+        write_json(self.path / "config.json", dataclasses.asdict(stored))
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         write_json(self.path / "run.json", manifest)
@@ -106,10 +105,8 @@ class RunDirectory:
         special = self.manifest()["vocabulary"]
         return Vocabulary(read_tokenizer(self.path / "tokenizer.json"), special["start"], special["end"])
 
-    def examples(self, split: str) -> list[Pair] | None:
-        if split not in self.manifest()["data"]["pairs"]:
-            return None
-        return [Pair(**record) for record in self._read_lines(f"{split}.jsonl")]
+    def examples(self, split: str) -> list[dict[str, Any]]:
+        return self._read_lines(f"{split}.jsonl") if split in self.manifest()["data"]["splits"] else []
 
     def metrics(self, split: str | None = None) -> list[Metrics]:
         lines = self._read_lines("metrics.jsonl") if (self.path / "metrics.jsonl").exists() else []

@@ -6,15 +6,18 @@ from typing import Any
 
 import flax.linen as nn
 
-from attnlab import devices
-from attnlab.data.sources import Pair, Source, open_source
+from attnlab import devices, user_code
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
+from attnlab.runs.own_positions import load_own_positions
 from attnlab.tasks import TASKS
-from attnlab.tasks.translation import Evaluation, Score
+from attnlab.tasks.base import Evaluation, Score, Task
 from configs.errors import UserError
+from configs.fields import parse_lengths
 from configs.paths import override
+from configs.schema import Config
+from model.encoding import Own, adjust, parse
 
 _WERE_CUT = "were cut at the limit set by decode.length_ratio and decode.extra_length, or by the positional encoding."
 
@@ -22,75 +25,82 @@ _WERE_CUT = "were cut at the limit set by decode.length_ratio and decode.extra_l
 class Run:
     """A model with its weights and tokeniser. `attnlab.load` makes one."""
 
-    def __init__(self, directory: RunDirectory, steps: list[int], task: Any) -> None:
-        self.directory, self.steps, self._task = directory, steps, task
+    def __init__(self, directory: RunDirectory, steps: list[int], task: Task) -> None:
+        self.directory, self.steps, self.task = directory, steps, task
         self.config, self.vocabulary = task.config, task.vocabulary
         self.module: nn.Module = task.module
         self.params = devices.replicate(checkpoints.mean_weights(directory, steps))
 
     def predict(self, texts: Iterable[str], *, first_line: int = 1) -> list[str]:
-        """One translation for each text, in order. Messages number the texts from `first_line`."""
+        """A translation or a continuation for each text, in order. The texts are numbered from `first_line`."""
         if isinstance(texts, str):
             raise TypeError("predict takes a list of texts, not one text.")
-        predictions = self._task.predict(self.params, list(texts), first_line)
+        predictions = self.task.predict(self.params, list(texts), first_line)
         if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
             say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
         return [prediction.text for prediction in predictions]
 
-    def score(self, pairs: Iterable[tuple[str, str]]) -> list[Score]:
-        """For each (source, target), the target's log-probability in nats and its number of tokens."""
-        return self._task.score(self.params, _pairs(pairs))
+    def score(self, examples: Iterable[Any]) -> list[Score]:
+        """For each (source, target), or each text of a language model: its log-probability in nats, and its tokens."""
+        return self.task.score(self.params, self.task.examples(examples))
 
     def evaluate(
-        self, data: str | Iterable[tuple[str, str]] = "test", *, columns: str | None = None, encoding: str = "utf-8"
+        self,
+        data: str | Iterable[Any] = "test",
+        *,
+        lengths: Iterable[int] = (),
+        columns: str | None = None,
+        encoding: str = "utf-8",
     ) -> Evaluation:
-        """Scores and outputs on the run's own `valid` or `test` set, on files or a known set, or on pairs."""
+        """Scores and outputs on the run's own `valid` or `test` set, on files or a known set, or on examples."""
         if not isinstance(data, str):
-            pairs = _pairs(data)
-        elif data in ("valid", "test"):
-            pairs = self.directory.examples(data) or []
-            if not pairs:
-                raise UserError(f"This run has no {data} set. Name one: --data=test.en,test.de")
-        else:
-            pairs = list(self._open(data, columns, encoding))
-        if half_blank := [number for number, pair in enumerate(pairs, 1) if any(pair) and not all(pair)]:
-            say(
-                f"{len(half_blank):,} pairs, the first being pair {half_blank[0]:,}, are blank on one side. They count."
-            )
-        scores, outputs = self._task.evaluate(self.params, pairs)
-        if scores["truncated"]:
+            examples = self.task.examples(data)
+        elif data not in ("valid", "test"):
+            examples = self.task.read(data, columns, encoding)
+        elif not (examples := [self.task.Example(**record) for record in self.directory.examples(data)]):
+            raise UserError(f"This run has no {data} set. Name files with --data, or give --data=valid.")
+        scores, outputs = self.task.evaluate(self.params, examples, parse_lengths(lengths))
+        if scores.get("truncated"):
             say(f"{scores['truncated']:,} outputs {_WERE_CUT}")
-        averaged = {"averaged_steps": self.steps} if len(self.steps) > 1 else {}
-        return Evaluation({"step": self.steps[-1], **averaged, **scores}, outputs)
-
-    def _open(self, spec: str, columns: str | None, encoding: str) -> Source:
-        if columns is None:
-            trained = tuple(self.directory.manifest()["data"]["column_names"])
-            return open_source(spec, "test", self.config.data.columns, encoding, trained)
-        source = open_source(spec, "test", columns, encoding)
-        if columns and not source.takes_columns:
-            raise UserError("--columns does not apply to two aligned files. Give the source's file first.")
-        return source
+        which: dict[str, Any] = {"step": self.steps[-1]}
+        if len(self.steps) > 1:
+            which["averaged_steps"] = self.steps
+        if self.config.model.position_paths != self.directory.config().model.position_paths:
+            which["position"] = self.config.model.position_paths
+        return Evaluation(which | scores, outputs)
 
 
-def load(workdir: str | os.PathLike[str], checkpoint: str | int = "best", **decode: Any) -> Run:
+def load(
+    workdir: str | os.PathLike[str],
+    checkpoint: str | int = "best",
+    *,
+    position: str | None = None,
+    trust_code: bool = False,
+    **decode: Any,
+) -> Run:
     """Opens a run directory.
 
-    `checkpoint` is "best", "last", "average:N" or a step. Keywords change `decode` settings, as in `beam=1`.
+    `checkpoint` is "best", "last", "average:N" or a step. `position` changes those settings of the run's encoding that
+    may change after training. Other keywords change `decode` settings, as in `beam=1`. A run with its own encoding
+    holds Python code, which runs only with `trust_code`.
     """
     devices.configure()
     directory = RunDirectory(workdir)
     config = override(directory.config(), {"decode": decode})
-    steps = checkpoints.choose_steps(directory, str(checkpoint))
-    return Run(
-        directory, steps, TASKS[config.task](config, directory.vocabulary(), devices.choose_compute(config.train))
-    )
+    if config.model.position_file:
+        user_code.require_trust(directory.path / user_code.STORED_NAME, trust_code)
+        config = override(config, {"model.position_file": str(directory.path / user_code.STORED_NAME)})
+    own = load_own_positions(config)
+    if position:
+        config = _adjusted(config, position, own)
+    steps, compute = checkpoints.choose_steps(directory, str(checkpoint)), devices.choose_compute(config.train)
+    task = TASKS[config.task](config, directory.vocabulary(), directory.manifest()["data"], compute, own)
+    return Run(directory, steps, task)
 
 
-def _pairs(pairs: Iterable[tuple[str, str]]) -> list[Pair]:
-    checked = []
-    for pair in pairs:
-        if isinstance(pair, str) or len(pair) != 2:
-            raise TypeError(f"Expected a list of (source, target) pairs, but one item is {pair!r}.")
-        checked.append(Pair(pair[0].strip(), pair[1].strip()))
-    return checked
+def _adjusted(config: Config, position: str, own: Own) -> Config:
+    trained = config.model.position_paths
+    same = {path: spec for path, spec in trained.items() if parse(spec, own)[0] is parse(position, own)[0]}
+    if not same:
+        raise UserError(f"--position={position} cannot replace the trained {' and '.join(trained.values())}.")
+    return override(config, {path: adjust(spec, position, own) for path, spec in same.items()})

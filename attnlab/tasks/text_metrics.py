@@ -1,4 +1,4 @@
-"""Scores of generated text against references, each from 0 to 100."""
+"""Scores of generated text against references."""
 
 import re
 from collections.abc import Sequence
@@ -24,12 +24,13 @@ def bleu_tokenizer_for(references: Sequence[str]) -> str:
 def text_metrics(hypotheses: Sequence[str], references: Sequence[str], bleu_tokenizer: str) -> dict[str, Any]:
     # Strict, because sacreBLEU scores lists of unequal lengths without complaint.
     exact = sum(hypothesis == reference for hypothesis, reference in zip(hypotheses, references, strict=True))
-    tokenizer = bleu_tokenizer_for(references) if bleu_tokenizer == "auto" else bleu_tokenizer
-    bleu, chrf = BLEU(tokenize=tokenizer, force=True), CHRF()
+    bleu, chrf = BLEU(tokenize=bleu_tokenizer, force=True), CHRF()
+    result = bleu.corpus_score(hypotheses, [references])
     return {
-        "bleu": bleu.corpus_score(hypotheses, [references]).score,
+        "bleu": result.score,
         "chrf": chrf.corpus_score(hypotheses, [references]).score,
         "exact_match": 100 * exact / len(references),
+        "length_ratio": result.sys_len / max(1, result.ref_len),
         "signature": str(bleu.get_signature()),
         "chrf_signature": str(chrf.get_signature()),
     }

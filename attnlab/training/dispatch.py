@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from attnlab import devices
-from attnlab.data.batches import PackedBatches
-from configs.schema import TrainConfig
+from attnlab.data.batches import Batches
+from configs.training import TrainConfig
 
 _MOST_STEPS = 25
 _PREFETCHED = 2
@@ -27,7 +27,7 @@ class Dispatch(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, batches: PackedBatches, train: TrainConfig, parameters: int) -> None:
+    def __init__(self, batches: Batches, train: TrainConfig, parameters: int) -> None:
         self._batches, self._accumulation = batches, train.accumulation
         # About a second or two of work: long enough to hide the host, and short enough to show progress.
         flops = jax.local_device_count() * (1e11 if devices.on_cpu() else 3e14)
@@ -35,11 +35,11 @@ class Dispatcher:
 
     def layout(self, shape: int) -> tuple[int, int, int]:
         """Devices, parts on each, and rows in each part. Rows of padding make up any remainder."""
-        count = jax.local_device_count()
-        share = -(-self._batches.rows_per_batch[shape] // count)
+        count, (rows, slots) = jax.local_device_count(), self._batches.shapes[shape]
+        share = -(-rows // count)
         parts = min(self._accumulation or 1, share)
         if not self._accumulation and devices.on_cpu():
-            parts = -(-share // max(1, _CPU_PART_SLOTS // self._batches.groups[shape].slots[-1]))
+            parts = -(-share // max(1, _CPU_PART_SLOTS // slots))
         return count, parts, -(-share // parts)
 
     def assemble(self, first: int, count: int) -> Dispatch:
@@ -61,7 +61,7 @@ class Dispatcher:
         starts: dict[int, int] = {}
         for step in range(first, last):
             starts.setdefault(self._batches.shape_of(step), step)
-            if len(starts) == len(self._batches.groups):
+            if len(starts) == len(self._batches.shapes):
                 break
         return [self.assemble(step, 1) for step in starts.values()]
 

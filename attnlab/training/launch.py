@@ -1,26 +1,30 @@
 """From a config and a directory to a loop that is ready to run, for a new run or a resumed one."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 
-from attnlab import devices
-from attnlab.data.batches import PackedBatches
+from attnlab import devices, user_code
+from attnlab.data.batches import Batches
 from attnlab.data.corpus import Corpus
 from attnlab.messages import say
 from attnlab.runs import checkpoints, resume
 from attnlab.runs.directory import Metrics, RunDirectory
+from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.provenance import provenance
 from attnlab.tasks import TASKS
+from attnlab.tasks.base import Task
 from attnlab.training.dispatch import Dispatcher
 from attnlab.training.loop import Loop
 from attnlab.training.state import from_checkpoint, initial_state
 from configs.errors import UserError
+from configs.paths import override
 from configs.schema import Config
 
 
-def launch(config: Config, directory: RunDirectory, after_validation: Callable[[Metrics], None]) -> Any:
+def launch(config: Config, directory: RunDirectory, after_validation: Callable[[Metrics], None]) -> Task:
     """Trains in `directory`, whose lock the caller holds, and returns the task. Writes nothing until all is checked."""
     saved = checkpoints.saved_steps(directory)
     # A run that failed before its first line of metrics has nothing to lose, so its settings may be corrected.
@@ -35,14 +39,19 @@ def launch(config: Config, directory: RunDirectory, after_validation: Callable[[
     if config.train.attention == "cudnn" and compute.attention != "cudnn":
         raise UserError("train.attention=cudnn needs bfloat16 and an NVIDIA GPU from Ampere on.")
 
-    TASKS[config.task].check(config)
+    own = load_own_positions(config)
+    config = config if own else override(config, {"model.position_file": ""})
+    TASKS[config.task].check(config, own)
 
     parent = RunDirectory(config.train.init_from) if config.train.init_from and not saved else None
     owner = directory if stored else parent
     corpus = TASKS[config.task].prepare(config.data, owner.vocabulary() if owner else None)
+    if own:
+        code = Path(config.model.position_file).expanduser()
+        corpus.facts["fingerprints"]["model.position_file"] = user_code.fingerprint(code)
     if stored:
-        resume.check_data(corpus.fingerprints, directory.manifest()["data"]["fingerprints"])
-    task = TASKS[config.task](config, corpus.vocabulary, compute)
+        resume.check_data(corpus.facts["fingerprints"], directory.manifest()["data"]["fingerprints"])
+    task = TASKS[config.task](config, corpus.vocabulary, corpus.facts, compute, own)
     batches = task.batches(corpus)
 
     if saved:
@@ -84,17 +93,9 @@ def _parents_weights(parent: RunDirectory, like: Any) -> Any:
     return weights
 
 
-def _introduce(corpus: Corpus, batches: PackedBatches, parameters: int, compute: Any) -> None:
-    pairs = ", ".join(f"{count:,} {split}" for split, count in corpus.summary().items())
-    dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.dropped.items())
-    shapes = " or ".join(
-        f"{size} rows of {'+'.join(map(str, rows.slots))} slots"
-        for size, rows in zip(batches.rows_per_batch, batches.groups, strict=True)
-    )
+def _introduce(corpus: Corpus, batches: Batches, parameters: int, compute: Any) -> None:
     attention = {"xla": "XLA attention", "cudnn": "cuDNN attention", "auto": "cuDNN attention where it is faster"}
-    say(f"Pairs: {pairs}. Dropped from train: {dropped or 'none'}.")
-    source, target = corpus.vocabulary.decode(side.tokens[: side.lengths[0]].tolist() for side in corpus.sides)
-    say(f"First pair: {source}  ->  {target}")
-    say(f"Batches: {shapes}, {batches.fill:.1%} full; {batches.steps_per_epoch:,.1f} steps an epoch.")
+    say("\n".join(corpus.report))
+    say(f"Batches: {batches.describe()}.")
     say(f"Model: {parameters:,} parameters, {corpus.vocabulary.size:,} tokens.")
     say(f"Devices: {devices.describe()}, {compute.dtype.name}, {attention[compute.attention]}.")

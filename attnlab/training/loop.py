@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from attnlab import devices
-from attnlab.data.sources import Pair
 from attnlab.messages import say
 from attnlab.runs.checkpoints import CheckpointWriter, saved_steps
 from attnlab.runs.directory import Metrics, RunDirectory
+from attnlab.tasks.base import Task
 from attnlab.training.dispatch import Dispatch, Dispatcher
 from attnlab.training.monitor import Monitor
 from attnlab.training.state import State, group, hyperparameters, member, to_checkpoint
@@ -29,10 +29,10 @@ class Loop:
 
     def __init__(
         self,
-        task: Any,
+        task: Task,
         directory: RunDirectory,
         dispatcher: Dispatcher,
-        valid: list[Pair],
+        valid: list[Any],
         state: State,
         after_validation: Callable[[Metrics], None],
     ) -> None:
@@ -63,7 +63,7 @@ class Loop:
 
     def _compile(self) -> dict[int, Any]:
         """The step for each batch shape. One compiles while the next is traced."""
-        step = make_step(self._task.loss, self._task.config.optim)
+        step = make_step(self._task.loss, self._task.config.optim, self._task.module.constrain)
         with concurrent.futures.ThreadPoolExecutor() as compiler:
             futures = {
                 example.shape: compiler.submit(
@@ -129,12 +129,14 @@ class Loop:
 
     def _validate(self, state: State) -> None:
         self._monitor.validating()
-        scores, outputs = self._task.evaluate(devices.replicate(state.weights), self._valid)
+        weights = devices.replicate(state.weights)
+        scores, outputs = self._task.evaluate(weights, self._valid)
         if not np.isfinite(scores["loss"]):
             raise Diverged(
                 f"The validation loss is not finite at step {self._step}. Start a new run with a lower optim.lr."
             )
-        self._monitor.log_validation({"step": self._step, "split": "valid", **scores}, self._valid, outputs)
+        samples = self._task.samples(weights, self._valid, outputs)
+        self._monitor.log_validation({"step": self._step, "split": "valid", **scores}, samples)
         self._after_validation({"step": self._step, **scores})
 
     def _out_of_patience(self) -> bool:

@@ -3,16 +3,15 @@
 import contextlib
 import datetime
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from tensorboardX import SummaryWriter
 
-from attnlab.data.sources import Pair
 from attnlab.messages import console, say
 from attnlab.runs.directory import Metrics, RunDirectory
 
-_SAMPLES = 3
+_SHOWN = ("perplexity", "bits_per_byte", "bleu", "chrf", "exact_match")
 
 
 class Monitor:
@@ -44,15 +43,10 @@ class Monitor:
     def validating(self) -> None:
         self._bar.update(self._task, description="validating")
 
-    def log_validation(self, line: Metrics, pairs: Sequence[Pair], outputs: Sequence[str]) -> None:
+    def log_validation(self, line: Metrics, samples: str) -> None:
         self._log(line)
-        scores = "  ".join(f"{name} {line[name]:.2f}" for name in ("perplexity", "bleu", "chrf", "exact_match"))
-        cut = f"  ({line['truncated']:,} outputs cut at the length limit)" if line["truncated"] else ""
-        shown = sorted({len(pairs) * (2 * n + 1) // (2 * _SAMPLES) for n in range(_SAMPLES)})
-        samples = "\n".join(
-            f"  source     {pairs[i].source}\n  reference  {pairs[i].target}\n  output     {outputs[i]}\n"
-            for i in shown
-        )
+        scores = "  ".join(f"{name} {line[name]:.2f}" for name in _SHOWN if name in line)
+        cut = f"  ({line['truncated']:,} outputs cut at the length limit)" if line.get("truncated") else ""
         say(f"\nValidation at step {line['step']}: loss {line['loss']:.3f}  {scores}{cut}\n{samples}")
         # TensorBoard renders text as Markdown, except inside <pre>.
         self._board.add_text("valid/samples", f"<pre>{html.escape(samples)}</pre>", line["step"])

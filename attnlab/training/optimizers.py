@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from configs.schema import OptimConfig
+from configs.training import OptimConfig
 
 
 def adam(config: OptimConfig) -> optax.GradientTransformation:
@@ -39,7 +39,11 @@ OPTIMIZERS: dict[str, Callable[[OptimConfig], optax.GradientTransformation]] = {
 
 def make_optimizer(config: OptimConfig, rate: Any = 0.0, weight_decay: Any = 0.0) -> optax.GradientTransformation:
     """The state depends on neither `rate` nor `weight_decay`, which may be traced."""
-    decayed = optax.stateless_with_tree_map(lambda update, x: update + weight_decay * x if x.ndim > 1 else update)
+
+    def decay(path: tuple[Any, ...], update: jax.Array, x: jax.Array) -> jax.Array:
+        return update + weight_decay * x if path[-1].key in ("kernel", "embedding") else update
+
+    decayed = optax.stateless(lambda updates, params: jax.tree.map_with_path(decay, updates, params))
     return optax.chain(OPTIMIZERS[config.name](config), decayed, optax.scale(-rate))
 
 

@@ -10,7 +10,8 @@ from flax import serialization
 from attnlab.training.optimizers import make_optimizer
 from configs.fields import Role
 from configs.paths import values
-from configs.schema import Config, OptimConfig
+from configs.schema import Config
+from configs.training import OptimConfig
 
 Hyper = dict[str, Any]
 

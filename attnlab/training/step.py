@@ -13,14 +13,16 @@ from attnlab.devices import AXIS
 from attnlab.training.optimizers import make_optimizer
 from attnlab.training.schedules import learning_rate
 from attnlab.training.state import Hyper, State
-from configs.schema import OptimConfig
+from configs.training import OptimConfig
 
 Sums = dict[str, jax.Array]
-# (params, carry, batch, keys_B2, hyper) -> (sums, carry). The sums include `objective` and `tokens`.
-Loss = Callable[[Any, Any, Any, jax.Array, Hyper], tuple[Sums, Any]]
+# (params, carry, batch, keys, hyper) -> (sums, carry). The sums include `objective` and `tokens`. The keys are key
+# data: one for each row, and one for the whole batch.
+Loss = Callable[[Any, Any, Any, tuple[jax.Array, jax.Array], Hyper], tuple[Sums, Any]]
+Constrain = Callable[[Any], Any]  # Brings updated parameters back within their limits.
 
 
-def make_step(loss: Loss, config: OptimConfig) -> Any:
+def make_step(loss: Loss, config: OptimConfig, constrain: Constrain = lambda params: params) -> Any:
     """`step(state, hyper, batches, count) -> (state, metrics)` makes `count` updates for each member of a group.
 
     `state` and `hyper` have a leading member axis, and `state` is donated. The arrays of `batches` are
@@ -30,7 +32,7 @@ def make_step(loss: Loss, config: OptimConfig) -> Any:
 
     def one_member(count: jax.Array, state: State, hyper: Hyper, batches: Any) -> tuple[State, Sums]:
         def advance(index: jax.Array, so_far: tuple[State, Sums]) -> tuple[State, Sums]:
-            state, metrics = update(loss, config, so_far[0], hyper, _take(batches, index))
+            state, metrics = update(loss, config, constrain, so_far[0], hyper, _take(batches, index))
             return state, {name: so_far[1][name].at[index].set(metrics[name]) for name in _METRICS}
 
         steps = len(jax.tree.leaves(batches)[0])
@@ -48,7 +50,9 @@ def make_step(loss: Loss, config: OptimConfig) -> Any:
 _METRICS = ("updated", "objective", "loss", "tokens", "grad_norm", "lr")
 
 
-def update(loss: Loss, config: OptimConfig, state: State, hyper: Hyper, parts: Any) -> tuple[State, Sums]:
+def update(
+    loss: Loss, config: OptimConfig, constrain: Constrain, state: State, hyper: Hyper, parts: Any
+) -> tuple[State, Sums]:
     """One update of one member, from this device's share of the batch."""
     step = state.step + 1
     gradients, sums, carry = summed_gradients(loss, state, hyper, parts)
@@ -61,7 +65,7 @@ def update(loss: Loss, config: OptimConfig, state: State, hyper: Hyper, parts: A
     rate = learning_rate(config.schedule, step, hyper)
     optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"])
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-    params = optax.apply_updates(state.params, updates)
+    params = constrain(optax.apply_updates(state.params, updates))
     average = None
     if state.average is not None:
         # The average's memory grows with the run, so that it soon forgets the initial weights.
@@ -87,7 +91,7 @@ def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tupl
 
     @functools.partial(jax.grad, has_aux=True)
     def differentiate(params: Any, carry: Any, part: Any, keys_B2: jax.Array) -> tuple[jax.Array, tuple[Sums, Any]]:
-        sums, carry = loss(params, carry, part, keys_B2, hyper)
+        sums, carry = loss(params, carry, part, (keys_B2, jax.random.key_data(step_key)), hyper)
         return sums["objective"], (sums, carry)
 
     def accumulate(so_far: tuple[Any, Any], inputs: tuple[Any, jax.Array]) -> tuple[tuple[Any, Any], Sums]:

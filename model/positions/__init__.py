@@ -1,30 +1,37 @@
 """Positional encodings by name. Each is one file and one entry in POSITIONS."""
 
-import dataclasses
-from typing import Any
-
-from configs.errors import UserError, unknown
-from configs.fields import convert
-from model.positions.base import Position, Site
+from model.positions.alibi import ALiBi
+from model.positions.cope import CoPE
+from model.positions.fire import Fire
+from model.positions.forgetting import Forgetting
+from model.positions.kerple import Kerple
 from model.positions.learned import Learned
+from model.positions.none import NoPosition
+from model.positions.pope import PoPE
+from model.positions.randomized import Randomized
+from model.positions.rope import RoPE
+from model.positions.shape import Shape
+from model.positions.shaw import Shaw
 from model.positions.sinusoidal import Sinusoidal
+from model.positions.t5 import T5
+from model.positions.transformer_xl import TransformerXL
+from model.positions.xpos import XPos
 
-POSITIONS: dict[str, type[Position]] = {"none": Position, "sinusoidal": Sinusoidal, "learned": Learned}
-
-
-def make_position(spec: str, site: Site, **module_options: Any) -> Position:
-    """The encoding that `spec` describes: a name, then any `:setting=value`."""
-    name, *assignments = spec.split(":")
-    if name not in POSITIONS:
-        raise unknown("positional encoding", name, POSITIONS)
-    inherited = {field.name for field in dataclasses.fields(Position)}
-    kinds = {field.name: field.type for field in dataclasses.fields(POSITIONS[name]) if field.name not in inherited}
-    settings = {}
-    for assignment in assignments:
-        key, _, value = assignment.partition("=")
-        if key not in kinds:
-            raise unknown(f"setting of {name}:", key, kinds)
-        if key in settings:
-            raise UserError(f"{spec!r} sets {key} twice.")
-        settings[key] = convert(f"{name}:{key}", kinds[key], value)
-    return POSITIONS[name](site, **settings, **module_options)
+POSITIONS: dict[str, type] = {
+    "none": NoPosition,
+    "sinusoidal": Sinusoidal,
+    "learned": Learned,
+    "shaw": Shaw,
+    "transformer_xl": TransformerXL,
+    "t5": T5,
+    "alibi": ALiBi,
+    "rope": RoPE,
+    "xpos": XPos,
+    "kerple": Kerple,
+    "fire": Fire,
+    "cope": CoPE,
+    "forgetting": Forgetting,
+    "pope": PoPE,
+    "randomized": Randomized,
+    "shape": Shape,
+}

@@ -1,10 +1,18 @@
-"""The hooks through which a positional encoding acts. Each does nothing until a subclass overrides it."""
+"""The hooks through which a positional encoding acts. Each does nothing until a subclass overrides it.
+
+In the formulas of this package, i is a query's position, j a key's, r = j - i, n = |r|, d the key size, s = 1 / √d.
+"""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
+
+from configs.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,10 +21,13 @@ class Site:
 
     width: int
     heads: int
+    key_heads: int  # Fewer than `heads` under grouped-query attention.
     key_size: int
     value_size: int
+    layers: int
     causal: bool
-    trained_length: int
+    trained_length: int  # The longest sequence in training.
+    max_length: int  # The longest that the data settings allow.
 
 
 class Content(NamedTuple):
@@ -25,10 +36,19 @@ class Content(NamedTuple):
     query_BHTK: jax.Array
     key_BHSK: jax.Array
     mask_BTS: jax.Array
+    layer: int
+    # Sums of `Position.running_term` from the start of the sequence, up to and including each token.
+    query_sums_BTF: Any = None
+    key_sums_BSF: Any = None
+
+    def logits(self) -> jax.Array:
+        """s q·k, as float32 [B, H, T, S]."""
+        scores = jnp.einsum("BHTK,BHSK->BHTS", self.query_BHTK, self.key_BHSK, preferred_element_type=jnp.float32)
+        return scores * self.query_BHTK.shape[-1] ** -0.5
 
 
 class Position(nn.Module):
-    """No positional encoding, and the base of every other. A subclass's fields are its settings.
+    """The base of every positional encoding. A subclass's fields are its settings.
 
     Positions are int32 and restart at 0 in each packed sequence. All hooks but `embed` act in self-attention only.
     """
@@ -37,11 +57,28 @@ class Position(nn.Module):
 
     # Whether the layers of a stack share one set of parameters.
     layer_shared: ClassVar[bool] = True
+    # Whether it needs a causal mask, and so cannot serve an encoder.
+    causal_only: ClassVar[bool] = False
+    # Whether adding one number to all positions changes nothing. A bias is then evaluated once for each offset.
+    shift_invariant: ClassVar[bool] = False
+    # Parameters, by name, that are clamped to (lowest, highest) after each update.
+    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    # Settings that may differ from training when a run is loaded.
+    adjustable: ClassVar[tuple[str, ...]] = ()
+
+    @nn.nowrap
+    def check(self) -> None:
+        """Refuses bad settings, through `require`."""
 
     @property
     def max_length(self) -> int | None:
         """How many positions can be represented, if there is a limit."""
         return None
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether attention must form its scores and weights, which a fused kernel never does."""
+        return type(self).value is not Position.value
 
     def embed(self, x_BTD: jax.Array, positions_BT: jax.Array) -> jax.Array:
         """Transforms the stack's input."""
@@ -50,8 +87,12 @@ class Position(nn.Module):
     def qk(
         self, query_BHTK: jax.Array, key_BHTK: jax.Array, x_BTD: jax.Array, positions_BT: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """Transforms queries and keys, before the keys are cached."""
+        """Transforms queries and keys, before the keys are cached. They may become wider; s stays as it was."""
         return query_BHTK, key_BHTK
+
+    def running_term(self, x_BTD: jax.Array) -> jax.Array | None:
+        """A [B, T, F] term for each token. Its sums along each sequence are cached, and `score` gets them."""
+        return None
 
     def bias_params(self) -> Any:
         """The arrays that `bias` reads."""
@@ -73,7 +114,17 @@ class Position(nn.Module):
         """A [B, H, T, V] term added to the attention's output."""
         return None
 
-    @property
-    def reads_weights(self) -> bool:
-        """Whether attention must form its weights, which a fused kernel never does."""
-        return type(self).value is not Position.value
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
+def frequencies(size: int, base: float = 10_000.0) -> np.ndarray:
+    """ω_m = base^(-2m / size), one for each pair of channels."""
+    return base ** (-np.arange(0, size, 2) / size)
+
+
+def angles(positions: jax.Array, rates: np.ndarray) -> jax.Array:
+    """Each position times each rate. In float32, because bfloat16 cannot tell position 256 from 257."""
+    return positions[..., None].astype(jnp.float32) * rates.astype(np.float32)

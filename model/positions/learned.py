@@ -1,24 +1,18 @@
-"""Gehring et al. (2017); row E of Table 3 in Vaswani et al. (2017). Adds row `pos` of a trained table."""
+"""Gehring et al. (2017); row E of Table 3 in Vaswani et al. (2017). Adds E[i], a row of a trained table."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from configs.errors import UserError
 from model.positions.base import Position
 
 
 class Learned(Position):
-    length: int = 0  # Rows in the table; 0 is the longest length allowed in training.
-
-    def __post_init__(self) -> None:
-        if self.length < 0:
-            raise UserError(f"learned:length must be at least 0; got {self.length}.")
-        super().__post_init__()
+    length: int = 0  # Rows in the table; 0 is the longest length that the data settings allow.
 
     @property
     def max_length(self) -> int:
-        return self.length or self.site.trained_length
+        return self.length or self.site.max_length
 
     @nn.compact
     def embed(self, x_BTD: jax.Array, positions_BT: jax.Array) -> jax.Array:

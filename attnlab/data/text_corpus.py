@@ -1,0 +1,123 @@
+"""Preparing a language model's text in three stages, each streamed and cached: splits, tokeniser, token array."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from attnlab.data import corpus
+from attnlab.data.holdout import hold_out
+from attnlab.data.texts import Document, TextSource, between, blocks, open_text_splits
+from attnlab.data.token_arrays import TokenArray
+from attnlab.data.vocabulary import Vocabulary
+from attnlab.storage import cached, read_json, write_json
+from configs.data import DataConfig
+from configs.errors import UserError
+
+_CHUNK_CHARACTERS = 1_000_000
+
+
+def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corpus.Corpus:
+    """The corpus that `data` describes, in `vocabulary` if one is given."""
+    fingerprints = {"data.tokenizer": corpus.tokenizer_fingerprint(data)}
+    sources = open_text_splits(data)
+    train, key = sources["train"], corpus.cache_key(data, sources)
+    splits = cached("splits", key, lambda directory: _split(sources, data.holdout, directory))
+    found = read_json(splits / "splits.json")
+
+    def training_texts() -> Iterator[str]:
+        if train.has_documents:
+            return itertools.compress(filter(str.strip, train.read()), np.load(splits / "slices.npy") == 0)
+        return blocks(between(train.read(), 0, found["characters"]))
+
+    chosen = vocabulary or corpus.find_vocabulary(data, key, training_texts, sentences=False)
+    folder = corpus.tokenize_once(key, chosen, lambda to: _tokenize(training_texts(), train.has_documents, chosen, to))
+    tokens = TokenArray(np.memmap(folder / "tokens", corpus.token_type(chosen), "r"), np.load(folder / "lengths.npy"))
+    if len(tokens.tokens) < data.max_length:
+        raise UserError(f"{train.name} has {len(tokens.tokens):,} training tokens, fewer than data.max_length.")
+
+    examples = {split: [Document(*each) for each in documents] for split, documents in found["examples"].items()}
+    characters = {"train": found["characters"]} | {s: sum(len(d.text) for d in each) for s, each in examples.items()}
+    facts = {
+        "fingerprints": found["fingerprints"] | fingerprints,
+        "longest": [0, min(data.max_length, int(tokens.lengths.max()))],
+        "has_documents": train.has_documents,
+        "characters": characters,
+        "dropped": {"blank": found["blank"]} if found["blank"] else {},
+    }
+    form = (
+        f"{len(tokens.lengths):,} documents ({found['blank']:,} blank ones dropped)"
+        if train.has_documents
+        else "running text"
+    )
+    report = [
+        f"Characters: {', '.join(f'{count:,} {split}' for split, count in characters.items())}.",
+        f"Training on {len(tokens.tokens):,} tokens of {form}.",
+    ]
+    return corpus.Corpus(chosen, (tokens,), examples, facts, report)
+
+
+def _split(sources: dict[str, TextSource], holdout: int, directory: Path) -> None:
+    train, held_out = sources["train"], corpus.splits_to_hold_out(sources)
+    examples = {split: source.documents() for split, source in sources.items() if split != "train"}
+    texts = characters = blank = 0
+    for text in train.read():
+        is_blank = train.has_documents and not text.strip()
+        texts, characters, blank = texts + (not is_blank), characters + len(text) * (not is_blank), blank + is_blank
+    for split, source in sources.items():
+        if not (any(map(str.strip, train.read())) if split == "train" else examples[split]):
+            raise UserError(f"data.{split}: {source.name} is empty.")
+
+    size = max(1, min(holdout, characters // 20))
+    if train.has_documents:
+        documents = ((text, text) for text in filter(str.strip, train.read()))
+        wanted = math.ceil(size * texts / characters)
+        slices = hold_out(documents, len(held_out), wanted, most_bytes=math.inf) if held_out else np.zeros(texts, int)
+        np.save(directory / "slices.npy", slices)
+        examples |= {split: [] for split in held_out}
+        for text, number in itertools.compress(zip(filter(str.strip, train.read()), slices, strict=True), slices):
+            examples[held_out[number - 1]].append(Document(text, complete=True))
+            characters -= len(text)
+    else:
+        for split in reversed(held_out):
+            characters -= size
+            examples[split] = [Document("".join(between(train.read(), characters, characters + size)), complete=False)]
+    fingerprints = {f"data.{split}": _fingerprint(source) for split, source in sources.items()}
+    found = {"examples": dict(sorted(examples.items(), reverse=True)), "characters": characters, "blank": blank}
+    write_json(directory / "splits.json", found | {"fingerprints": fingerprints})
+
+
+def _fingerprint(source: TextSource) -> str:
+    """A digest of the text itself, so that moving, compressing or saving a file again does not change it."""
+    digest = hashlib.sha256()
+    for text in filter(str.strip, source.read()) if source.has_documents else source.read():
+        digest.update((f"{len(text)} {text}" if source.has_documents else text).encode())
+    return digest.hexdigest()
+
+
+def _tokenize(texts: Iterable[str], has_documents: bool, vocabulary: Vocabulary, directory: Path) -> None:
+    lengths = []
+    with (directory / "tokens").open("wb") as file:
+        for chunk in _chunks(texts):
+            part = TokenArray.of(vocabulary.encode(chunk, end=has_documents), corpus.token_type(vocabulary))
+            file.write(part.tokens.tobytes())
+            lengths.append(part.lengths.astype(np.int64))
+    every = np.concatenate(lengths or [np.zeros(0, np.int64)])
+    if not every.sum():
+        raise UserError("No training tokens are left.")
+    np.save(directory / "lengths.npy", every if has_documents else every.sum(keepdims=True))
+
+
+def _chunks(texts: Iterable[str]) -> Iterator[list[str]]:
+    chunk, size = [], 0
+    for text in texts:
+        chunk.append(text)
+        size += len(text)
+        if size >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

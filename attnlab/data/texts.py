@@ -1,0 +1,102 @@
+"""What a language model reads: running text, which is one long document, or a .jsonl file of documents."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from attnlab.data import columns
+from attnlab.data.downloads import locate
+from attnlab.data.json_lines import read_documents
+from attnlab.data.known import KNOWN_TEXTS
+from attnlab.data.lines import file_kind, read_lines, read_text
+from configs.data import DataConfig
+from configs.errors import UserError, unknown
+
+_BLOCK = 65_536  # characters
+
+
+class Document(NamedTuple):
+    text: str
+    complete: bool  # Whether its end is there to be predicted. Running text just stops.
+
+
+@dataclasses.dataclass(frozen=True)
+class TextSource:
+    name: str
+    files: tuple[Path, ...]
+    has_documents: bool
+    read: Callable[[], Iterator[str]]  # Documents, or consecutive pieces of running text.
+
+    def documents(self) -> list[Document]:
+        texts = self.read() if self.has_documents else ["".join(self.read())]
+        return [Document(text, self.has_documents) for text in texts if text.strip()]
+
+
+def open_text_splits(data: DataConfig) -> dict[str, TextSource]:
+    if not data.train:
+        raise UserError("This config has no data. Set data.train: --config.data.train=book.txt")
+    specs = {"train": data.train, "valid": data.valid, "test": data.test}
+    specs |= {split: specs[split] or data.train for split in KNOWN_TEXTS.get(data.train, ())}
+    splits = {split: open_text(spec, split, data.columns, data.encoding) for split, spec in specs.items() if spec}
+    if data.columns and not any(source.has_documents for source in splits.values()):
+        raise UserError("data.columns does not apply to running text.")
+    return splits
+
+
+def open_text(spec: str, split: str, column: str = "", encoding: str = "utf-8") -> TextSource:
+    name, _, chosen = spec.partition(":")
+    if name in KNOWN_TEXTS:
+        return _known(name, chosen or (split if len(KNOWN_TEXTS[name]) > 1 else "train"))
+    path = Path(spec).expanduser()
+    if not path.is_file():
+        looks_like_name = not any(character in spec for character in "./\\")
+        raise unknown("file or text", spec, KNOWN_TEXTS) if looks_like_name else UserError(f"No such file: {path}")
+    if file_kind(path) in (".csv", ".tsv", ".json"):
+        raise UserError(f"task=lm reads plain text or .jsonl documents, and {path} is neither.")
+    if file_kind(path) == ".jsonl":
+        field = int(column) if column.isdecimal() else columns.normal(column or "text")
+        return TextSource(spec, (path,), True, lambda: read_documents(read_lines(path, encoding), str(path), field))
+    return TextSource(spec, (path,), False, lambda: read_text(path, encoding))
+
+
+def _known(name: str, split: str) -> TextSource:
+    if split not in KNOWN_TEXTS[name]:
+        raise unknown(f"split of {name}:", split, KNOWN_TEXTS[name])
+    file, first, last = KNOWN_TEXTS[name][split]
+    path = locate(file)
+
+    def read() -> Iterator[str]:
+        text = "".join(read_text(path, "utf-8"))
+        yield text[int(first * len(text)) : int(last * len(text))]
+
+    return TextSource(f"{name}:{split}", (path,), False, read)
+
+
+def between(pieces: Iterable[str], first: int, last: int) -> Iterator[str]:
+    """Characters `first` up to `last` of the text that `pieces` make."""
+    at = 0
+    for piece in pieces:
+        if at >= last:
+            return
+        yield piece[max(first - at, 0) : last - at]
+        at += len(piece)
+
+
+def blocks(pieces: Iterable[str]) -> Iterator[str]:
+    """The same text in blocks that a tokeniser can take one by one: each is cut before a space, where there is one."""
+    pending, size = [], 0
+    for piece in pieces:
+        pending.append(piece)
+        size += len(piece)
+        if size < _BLOCK:
+            continue
+        text, at = "".join(pending), 0
+        while len(text) - at >= _BLOCK:
+            block = text[at : at + _BLOCK]
+            cut = len(block[: max(block.rfind(" "), 0)].rstrip()) or block.rfind("\n") + 1 or _BLOCK
+            yield block[:cut]
+            at += cut
+        pending, size = [text[at:]], len(text) - at
+    if size:
+        yield "".join(pending)

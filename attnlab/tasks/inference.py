@@ -1,0 +1,111 @@
+"""Scoring and generating token ids with any family, in sorted batches over all devices."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from attnlab import devices
+from attnlab.decoding.buckets import one_a_row, sorted_batches
+from attnlab.decoding.sampling import with_sampling
+from attnlab.decoding.search import Best, search
+from configs.schema import Config
+from model.kernels.cross_entropy import lean_cross_entropy
+from model.positions.remapping import Draw
+from model.sequences import Sequences
+
+
+class ToScore(NamedTuple):
+    source: Sequence[int] | None
+    inputs: Sequence[int]
+    labels: Sequence[int]  # The token after each input.
+    stretch: float  # See Draw.
+
+
+class ToGenerate(NamedTuple):
+    source: Sequence[int]
+    first: int  # The decoder's first input.
+    limit: int
+    stretch: float
+    number: int  # Seeds sampling, so that equal inputs get different samples.
+
+
+class Generated(NamedTuple):
+    tokens: list[int]
+    ended: bool
+
+
+class Inference:
+    def __init__(self, module: Any, config: Config, end_token: int) -> None:
+        self._module, self._config, self._end = module, config, end_token
+        self.scorer, self.searcher = devices.RowMap(self._score_batch), devices.RowMap(self._search_batch)
+
+    def token_losses(self, params: Any, items: Sequence[ToScore]) -> list[np.ndarray]:
+        """Each label's negative log-probability, in float64."""
+        losses = [np.zeros(0)] * len(items)
+        for indices, rows, slots in self._batches([max(len(each.source or ()), len(each.inputs)) for each in items]):
+            chosen = [items[index] for index in indices]
+            source = (
+                None if chosen[0].source is None else one_a_row([each.source or () for each in chosen], rows, slots)
+            )
+            inputs = one_a_row([each.inputs for each in chosen], rows, slots)
+            labels = one_a_row([each.labels for each in chosen], rows, slots).tokens
+            draw = self._draw([(each.source or each.inputs, each.stretch) for each in chosen], rows)
+            nll_BT = self._run(self.scorer, params, (source, inputs, labels, draw))
+            for row, index in enumerate(indices):
+                losses[index] = nll_BT[row, : len(items[index].labels)].astype(np.float64)
+        return losses
+
+    def generate(self, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]) -> list[Generated]:
+        """`room_for` gives the largest limit of any source that fits a number of slots."""
+        outputs = [Generated([], False)] * len(items)
+        for indices, rows, slots in self._batches([len(each.source) for each in items]):
+            chosen = [items[index] for index in indices]
+            columns = np.array([(each.first, each.limit, self._config.decode.seed, each.number) for each in chosen])
+            first_B, limit_B, *key = devices.pad_rows(columns.astype(np.int32), rows).T
+            # A mask and not a count, so that its shape tells the compiled search how much room to make.
+            allowed_BT = np.arange(room_for(slots)) < limit_B[:, None]
+            draw = self._draw([(each.source, each.stretch) for each in chosen], rows)
+            source = one_a_row([each.source for each in chosen], rows, slots)
+            best = self._run(
+                self.searcher, params, (source, first_B, allowed_BT, draw, np.stack(key, 1).astype(np.uint32))
+            )
+            for row, index in enumerate(indices):
+                outputs[index] = Generated(best.tokens_BT[row, : best.length_B[row]].tolist(), bool(best.ended_B[row]))
+        return outputs
+
+    def _score_batch(self, params: Any, batch: tuple[Sequences | None, Sequences, jax.Array, Draw]) -> jax.Array:
+        source, inputs, labels_BT, draw = batch
+        return lean_cross_entropy(self._module.apply({"params": params}, source, inputs, draw), labels_BT, 0.0)[1]
+
+    def _search_batch(self, params: Any, batch: tuple[Sequences, jax.Array, jax.Array, Draw, jax.Array]) -> Best:
+        source, first_B, allowed_BT, draw, keys_B2 = batch
+        config, room, variables = self._config.decode, allowed_BT.shape[1], {"params": params}
+
+        def extend(state: Any, tokens_BN: jax.Array, parents_BN: jax.Array) -> tuple[jax.Array, Any]:
+            return self._module.apply(variables, state, tokens_BN, parents_BN, method="extend")
+
+        state = self._module.apply(variables, source, config.beam, room, draw, method="start")
+        step, state = (
+            with_sampling(extend, state, keys_B2, self._end, config) if config.temperature else (extend, state)
+        )
+        return search(step, state, first_B, allowed_BT.sum(axis=1), room, self._end, config)
+
+    def _draw(self, examples: Sequence[tuple[Sequence[int], float]], rows: int) -> Draw:
+        keys = [(self._config.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]
+        stretches = np.maximum([stretch for _, stretch in examples], 1, dtype=np.float32)
+        return Draw(devices.pad_rows(np.array(keys, np.uint32), rows), devices.pad_rows(stretches, rows))
+
+    @property
+    def _batch_tokens(self) -> int:
+        return self._config.decode.batch_tokens or jax.local_device_count() * (1024 if devices.on_cpu() else 8192)
+
+    def _batches(self, lengths: list[int]) -> Any:
+        return sorted_batches(lengths, self._batch_tokens) if lengths else ()
+
+    def _run(self, function: devices.RowMap, params: Any, batch: Any) -> Any:
+        advice = f"while scoring or decoding. Set decode.batch_tokens below {self._batch_tokens}, or lower decode.beam."
+        with devices.out_of_memory_advice(advice):
+            return function(params, batch)

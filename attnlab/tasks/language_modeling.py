@@ -1,0 +1,169 @@
+"""Language modelling: predict each token of a text from those before it."""
+
+import math
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from attnlab.data.batches import WindowBatches
+from attnlab.data.corpus import Corpus
+from attnlab.data.text_corpus import prepare_text
+from attnlab.data.texts import Document, blocks, open_text
+from attnlab.messages import say
+from attnlab.tasks.base import Evaluation, Prediction, Score, Task, loss_scores
+from attnlab.tasks.inference import ToGenerate, ToScore
+from configs.data import LONGEST_CONTEXT
+from configs.errors import UserError
+from configs.schema import LanguageModelConfig
+from model.sequences import Sequences
+
+
+class LanguageModeling(Task):
+    config: LanguageModelConfig
+
+    Example = Document
+    outputs_have_line_breaks = True
+    prepare = staticmethod(prepare_text)
+
+    def batches(self, corpus: Corpus) -> WindowBatches:
+        length, train = self.config.data.max_length, self.config.train
+        if problem := self._problem(length):
+            raise UserError(f"data.max_length: {problem}")
+        return WindowBatches(corpus.sides[0], self.vocabulary.start, length, train.batch_tokens, self.config.seed)
+
+    def unpack(self, batch: tuple[Sequences, jax.Array]) -> tuple[None, Sequences, jax.Array]:
+        return None, *batch
+
+    def read(self, spec: str, columns: str | None, encoding: str) -> list[Document]:
+        return open_text(spec, "test", self.config.data.columns if columns is None else columns, encoding).documents()
+
+    def examples(self, given: Iterable[Any]) -> list[Document]:
+        texts = [given] if isinstance(given, str) else list(given)
+        if isinstance(given, str) or not all(isinstance(text, str | Document) for text in texts):
+            raise TypeError("A language model takes a list of texts.")
+        return [text if isinstance(text, Document) else Document(text, complete=True) for text in texts]
+
+    def score(self, params: Any, examples: Sequence[Document]) -> list[Score]:
+        length = self.config.data.max_length
+        losses = self._token_losses(params, self._encode(examples), length, stride=length)
+        return [Score(-float(nll.sum()), len(nll)) for nll in losses]
+
+    def evaluate(self, params: Any, examples: Sequence[Document], lengths: Sequence[int] = ()) -> Evaluation:
+        documents, trained = self._encode(examples), self.config.data.max_length
+        tokens = sum(map(len, documents))
+        if not tokens:
+            raise UserError("The data to score is empty.")
+        losses = self._token_losses(params, documents, trained, stride=trained)
+        nll = sum(float(each.sum()) for each in losses)
+        scores = {
+            "examples": len(examples),
+            **loss_scores(nll, tokens),
+            "bits_per_byte": nll / math.log(2) / max(1, sum(len(each.text.encode()) for each in examples)),
+            "context": f"non-overlapping windows of {trained} tokens within each document; each token is scored once",
+        }
+        if lengths:
+            scores["trained_length"] = trained
+            scores["lengths"] = {
+                str(length): self._at_length(params, documents, length, losses if length == trained else None)
+                for length in lengths
+            }
+        return Evaluation(scores, [])
+
+    def predict(self, params: Any, texts: Sequence[str], first_line: int = 1) -> list[Prediction]:
+        """What follows each prompt, without the prompt."""
+        prompts, limit = self._prompts(texts), self.config.decode.max_tokens
+        for number, prompt in enumerate(prompts, first_line):
+            if problem := self._problem(len(prompt) - 1 + limit):
+                raise UserError(
+                    f"Line {number} has {len(prompt):,} tokens, and decode.max_tokens is {limit:,}. {problem}"
+                )
+        if any(len(prompt) - 1 + limit > self.config.data.max_length for prompt in prompts):
+            say(f"This may pass the trained length, {self.config.data.max_length}, where some encodings fail.")
+        return [Prediction(text) for text in self._continue(params, prompts, limit, first_line)]
+
+    def samples(self, params: Any, examples: Sequence[Document], outputs: Sequence[str]) -> str:
+        """Continues the start of the first document, within the trained length."""
+        length = min(self.config.data.max_length, 128)
+        prompt = self._prompts([examples[0].text[:1000]])[0][: max(1, length // 4)]
+        [continuation] = self._continue(params, [prompt], length - len(prompt), 1)
+        shown = {"prompt": self.vocabulary.decode([prompt])[0], "output": continuation}
+        return "".join(textwrap.indent(f"{name}  {text!r}\n", "  ") for name, text in shown.items())
+
+    def _at_length(
+        self, params: Any, documents: list[list[int]], length: int, apart: list[np.ndarray] | None
+    ) -> dict[str, Any]:
+        if problem := self._problem(length):
+            return {"loss": None, "sliding_loss": None, "unsupported": problem}
+        say(f"Scoring at length {length:,}.")
+        stride = min(self.config.decode.stride or max(1, length // 2), length)
+        apart = apart or self._token_losses(params, documents, length, stride=length)
+        sliding = self._token_losses(params, documents, length, stride)
+        full = np.concatenate([nll[: len(nll) // length * length].reshape(-1, length) for nll in apart])
+        return {
+            "loss": float(np.concatenate(apart).mean()),
+            "sliding_loss": float(np.concatenate(sliding).mean()),
+            "stride": stride,
+            "full_windows": len(full),
+            "loss_by_position": full.mean(axis=0).round(4).tolist() if len(full) else [],
+        }
+
+    def _token_losses(self, params: Any, documents: list[list[int]], length: int, stride: int) -> list[np.ndarray]:
+        """Every token's loss, once, from the first window that holds it."""
+        items, owners = [], []
+        for index, labels in enumerate(documents):
+            inputs = [self.vocabulary.start, *labels[:-1]]
+            for first, last, seen in _windows(len(labels), length, stride):
+                items.append(ToScore(None, inputs[first:last], labels[first:last], length / self.lengths.target))
+                owners.append((index, seen))
+        parts: list[list[np.ndarray]] = [[np.zeros(0)] for _ in documents]
+        for (index, seen), nll in zip(owners, self.inference.token_losses(params, items), strict=True):
+            parts[index].append(nll[seen:])
+        return [np.concatenate(each) for each in parts]
+
+    def _continue(self, params: Any, prompts: list[list[int]], limit: int, first_line: int) -> list[str]:
+        items = [
+            ToGenerate(prompt[:-1], prompt[-1], limit, (len(prompt) - 1 + limit) / self.lengths.target, number)
+            for number, prompt in enumerate(prompts, first_line)
+        ]
+        generated = self.inference.generate(params, items, lambda _: limit)
+        # Decoded together, because some tokenisers drop a first token's leading space.
+        wholes = self.vocabulary.decode(prompt + each.tokens for prompt, each in zip(prompts, generated, strict=True))
+        starts = self.vocabulary.decode(prompts)
+        return [whole[len(os.path.commonprefix([whole, start])) :] for whole, start in zip(wholes, starts, strict=True)]  # noqa: RUF071
+
+    def _prompts(self, texts: Sequence[str]) -> list[list[int]]:
+        # In running text the start token occurs once, so the model has not learnt what it means.
+        encoded = self.vocabulary.encode(texts, end=False)
+        return [[self.vocabulary.start, *ids] if self.facts["has_documents"] or not ids else ids for ids in encoded]
+
+    def _encode(self, examples: Sequence[Document]) -> list[list[int]]:
+        """An end token is scored only if the model was trained to predict one."""
+        pieces = [list(blocks([example.text])) for example in examples]
+        encoded = iter(self.vocabulary.encode([piece for each in pieces for piece in each], end=False))
+        return [
+            [id for _ in each for id in next(encoded)]
+            + [self.vocabulary.end] * (example.complete and self.facts["has_documents"])
+            for each, example in zip(pieces, examples, strict=True)
+        ]
+
+    def _problem(self, length: int) -> str | None:
+        if length > self.max_target:
+            return (
+                f"{length:,} positions are needed, but the positional encoding can represent only {self.max_target:,}."
+            )
+        if length > LONGEST_CONTEXT:
+            return f"{length:,} positions are needed, and the limit is {LONGEST_CONTEXT:,}."
+        return None
+
+
+def _windows(tokens: int, length: int, stride: int) -> Iterator[tuple[int, int, int]]:
+    """Each window's start and end, and how many of its tokens earlier windows have scored."""
+    scored = first = 0
+    while scored < tokens:
+        last = min(first + length, tokens)
+        yield first, last, scored - first
+        scored, first = last, first + stride

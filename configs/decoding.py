@@ -1,0 +1,51 @@
+"""Settings of decoding and scoring."""
+
+import dataclasses
+from typing import ClassVar, Literal
+
+from configs.errors import UserError
+from configs.fields import FREE, Section, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeConfig(Section):
+    prefix: ClassVar[str] = "decode."
+
+    beam: int = setting(4, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, below=257)
+    length_penalty: float = setting(0.6, FREE, "The exponent alpha of the length normalisation.", below=10)
+    normalization: Literal["gnmt", "length"] = setting(
+        "gnmt", FREE, "Divide a hypothesis's log-probability by ((5 + n) / 6) ** alpha, or by n ** alpha."
+    )
+    temperature: float = setting(0.0, FREE, "Sample, with logits divided by this; 0 searches instead.")
+    top_k: int = setting(0, FREE, "Sample among this many likeliest tokens; 0 is all.")
+    top_p: float = setting(1.0, FREE, "Sample among the fewest likeliest tokens that have this much probability.")
+    seed: int = setting(0, FREE, "Seeds sampling.")
+    min_length: int = setting(1, FREE, "The fewest tokens in an output, before its end token.")
+    batch_tokens: int = setting(0, FREE, "Slots in each batch that is scored or decoded; 0 suits the device.")
+
+    def check(self) -> None:
+        if not 0 < self.top_p <= 1:
+            raise UserError(f"decode.top_p must be above 0 and at most 1; got {self.top_p}.")
+        if not self.temperature and (self.top_k or self.top_p < 1):
+            raise UserError("decode.top_k and decode.top_p apply only to sampling. Set decode.temperature, say to 1.")
+        if self.temperature and self.beam > 1:
+            raise UserError(f"decode.temperature samples one hypothesis, but decode.beam is {self.beam}. Set it to 1.")
+
+
+@dataclasses.dataclass(frozen=True)
+class TranslateConfig(DecodeConfig):
+    length_ratio: float = setting(2.0, FREE, "An output has at most length_ratio * source + extra_length tokens.")
+    extra_length: int = setting(50, FREE, "See length_ratio.", least=1)
+    bleu_tokenizer: Literal["auto", "13a", "intl", "zh", "char", "none"] = setting(
+        "auto", FREE, "sacreBLEU's tokeniser; auto suits the script of the references."
+    )
+    lengths_of: Literal["source", "target"] = setting(
+        "source", FREE, "The side by whose length --lengths groups pairs."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ContinueConfig(DecodeConfig):
+    beam: int = setting(1, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, below=257)
+    max_tokens: int = setting(100, FREE, "The most tokens that a language model adds to a prompt.", least=1)
+    stride: int = setting(0, FREE, "Tokens that a sliding window of --lengths moves by; 0 is half its length.")

@@ -1,0 +1,68 @@
+"""Settings of the optimiser and the training loop. The defaults are those of Vaswani et al. (2017)."""
+
+import dataclasses
+from typing import ClassVar, Literal
+
+from configs.errors import UserError
+from configs.fields import COMPILE, FREE, MEMBER, Section, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimConfig(Section):
+    prefix: ClassVar[str] = "optim."
+
+    name: Literal["adam", "adamw", "muon"] = setting("adam", COMPILE, "The optimiser.")
+    lr: float = setting(0.0, MEMBER, "The peak learning rate; 0 is the paper's, (width * warmup) ** -0.5.")
+    warmup: int = setting(4000, MEMBER, "Steps over which the rate rises linearly to its peak.")
+    schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = setting(
+        "inverse_sqrt", COMPILE, "How the rate falls after warm-up."
+    )
+    decay_steps: int = setting(0, MEMBER, "Where a linear or cosine decay ends; 0 is train.steps at first launch.")
+    weight_decay: float = setting(
+        0.0, MEMBER, "Decoupled weight decay on linear maps and embeddings, for adamw and muon."
+    )
+    beta1: float = setting(0.9, COMPILE, "The decay of Adam's first moment.", below=1)
+    beta2: float = setting(0.98, COMPILE, "The decay of Adam's second moment.", below=1)
+    epsilon: float = setting(1e-9, COMPILE, "Added to Adam's denominator.", least=1e-30)
+    clip_norm: float = setting(0.0, MEMBER, "The largest global norm of the gradient; 0 clips nothing.")
+    average_decay: float = setting(
+        0.0,
+        COMPILE,
+        "The decay of a moving average of the weights, which is then what is scored; 0 keeps none.",
+        below=1,
+    )
+
+    @property
+    def decays_to_zero(self) -> bool:
+        return self.schedule in ("linear", "cosine")
+
+    def check(self) -> None:
+        if self.name == "adam" and self.weight_decay:
+            raise UserError("optim.weight_decay does not apply to adam. Set it to 0, or set optim.name=adamw.")
+        if not self.lr and not self.warmup:
+            raise UserError("optim.lr=0 derives the rate from optim.warmup, which is 0. Set either.")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig(Section):
+    prefix: ClassVar[str] = "train."
+
+    steps: int = setting(100_000, FREE, "The number of updates.", least=1)
+    batch_tokens: int = setting(24576, COMPILE, "Target slots in each update, over all devices.", least=1)
+    accumulation: int = setting(0, FREE, "Compute each batch in this many parts, to save memory; 0 suits the device.")
+    label_smoothing: float = setting(0.1, MEMBER, "The share of probability spread over the vocabulary.", below=1)
+    log_every: int = setting(100, FREE, "Steps between lines of training metrics.", least=1)
+    eval_every: int = setting(1500, FREE, "Steps between validations. Each also saves a checkpoint.", least=1)
+    checkpoint_every: int = setting(1500, FREE, "Steps between checkpoints.", least=1)
+    keep_checkpoints: int = setting(5, FREE, "How many of the latest checkpoints stay, beside the best.", least=1)
+    select_by: Literal["loss", "bleu", "chrf", "exact_match"] = setting(
+        "loss", MEMBER, "The validation score that picks the best checkpoint."
+    )
+    patience: int = setting(0, FREE, "Stop after this many validations without a new best; 0 never stops early.")
+    init_from: str = setting("", MEMBER, "A run directory whose best weights and tokeniser start this run.")
+    precision: Literal["auto", "bfloat16", "float32"] = setting(
+        "auto", COMPILE, "The type of activations; auto is bfloat16 on a TPU and on a GPU from Ampere on."
+    )
+    attention: Literal["auto", "xla", "cudnn"] = setting(
+        "auto", COMPILE, "The attention kernel; auto is cuDNN where it is faster."
+    )

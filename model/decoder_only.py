@@ -1,0 +1,36 @@
+"""A decoder without an encoder, as in GPT (Radford et al., 2018). A source, if there is one, precedes its target."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from model.decoder import DecoderState
+from model.encoding import Encoding
+from model.positions.remapping import Draw
+from model.sequences import Sequences, join
+from model.stack import Chance
+from model.token_model import TokenModel
+
+
+class DecoderOnly(TokenModel):
+    def __call__(self, source: Sequences | None, target: Sequences, chance: Chance = None) -> jax.Array:
+        """Logits [B, T, V] for the token after each of `target`, which the caller has shifted right."""
+        text, slots_BT = (target, None) if source is None else join(source, target)
+        x_BTD, _ = self.decoder(self.embed("target", text.tokens), text.positions, text.segments, None, chance)
+        if slots_BT is not None:
+            x_BTD = jnp.take_along_axis(x_BTD, slots_BT[..., None], axis=1)
+        return self.logits(x_BTD, chance)
+
+    def start(self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None) -> DecoderState:
+        return self.decoder.start(self.embed("target", source.tokens), source.segments, None, hypotheses, length, draw)
+
+    @nn.nowrap
+    def encodings(self) -> dict[str, Encoding]:
+        config, (source, target, allowed) = self.config, self.lengths
+        both = allowed * (2 if source else 1)
+        return {"decoder": self.make_encoding(config.position, config.decoder_layers, True, source + target, both)}
+
+    @nn.nowrap
+    def max_lengths(self) -> tuple[float, float, float]:
+        limit = self.encodings()["decoder"].max_length
+        return limit - 1, limit, limit
