@@ -12,7 +12,7 @@ from attnlab.runs.directory import RunDirectory
 
 _TEXT_SCORES = {"bleu": "BLEU", "chrf": "chrF", "exact_match": "exact match"}
 _LOSS = "loss (nats per token)"
-_MOST_POINTS = 64
+_BINS = 32  # Single positions are noisy, so neighbours are averaged, alike for every curve.
 
 
 def draw_loss_curve(directory: RunDirectory) -> None:
@@ -54,7 +54,7 @@ def draw_lengths(scores: Mapping[str, Any], path: Path) -> None:
         # Longest first, so that shorter curves, which lie on the same path, stay visible.
         for length, each in reversed(by_length.items()):
             if curve := each["loss_by_position"]:
-                bins = np.array_split(np.arange(length), min(length, _MOST_POINTS))
+                bins = np.array_split(np.arange(length), max(1, min(length, _BINS * length // max(by_length))))
                 left.plot(
                     [b.mean() for b in bins], [np.take(curve, b).mean() for b in bins], label=f"windows of {length}"
                 )
