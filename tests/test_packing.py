@@ -49,7 +49,7 @@ def test_every_example_is_packed_whole_and_once(lengths, batch_tokens):
 
 def test_rare_long_examples_get_their_own_shape_and_rows_are_nearly_full():
     batches = PackedBatches(numbered([*sentence_lengths(5000), (200, 190)]), 1024, seed=0)
-    assert [rows.slots for rows in batches.groups] == [(64, 64), (200, 192)]
+    assert [rows.slots for rows in batches.groups] == [(64, 64), (200, 200)]
     assert batches.fill > 0.95
     long_step = next(step for step in range(999) if batches.shape_of(step))
     assert (batches[long_step][1].segments > 0).sum() > 0.75 * 1024

@@ -55,13 +55,15 @@ def pack(sides: Sequence[TokenArray], batch_tokens: int) -> list[Rows]:
     lengths = np.stack([side.lengths for side in sides], axis=1)
     order = np.random.default_rng(0).permutation(len(lengths))
     usual = _usual_slots(lengths)
-    longest = np.maximum(usual, _round_up(lengths.max(axis=0)))
+    # Both sides grow together, or the shorter would fill up first and leave the other's slots empty.
+    grown = np.minimum(usual * (lengths.max(axis=0) / usual).max(), lengths.max())
+    longest = _round_up(np.max([usual, lengths.max(axis=0), grown.round()], axis=0))
     is_long = (lengths[order] > usual).any(axis=1)
     if not is_long.any():
         return [first_fit(lengths, order, usual)]
-    # Ordinary examples top the long ones up to two batches, so that a step never rests on a handful of sentences.
+    # Ordinary examples top the long ones up to a batch, so that a step never rests on a handful of sentences.
     targets = lengths[order, -1]
-    is_long |= np.cumsum(np.where(is_long, 0, targets)) <= 2 * batch_tokens - targets[is_long].sum()
+    is_long |= np.cumsum(np.where(is_long, 0, targets)) <= batch_tokens - targets[is_long].sum()
     if is_long.all() or (targets[is_long].sum() > targets.sum() / 4 and (longest <= 2 * usual).all()):
         return [first_fit(lengths, order, longest)]
     return [first_fit(lengths, order[~is_long], usual), first_fit(lengths, order[is_long], longest)]
