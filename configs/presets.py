@@ -23,7 +23,7 @@ def big() -> Config:
 
 
 def multi30k_tiny() -> Config:
-    """Transformer-Tiny of Wu et al. (2021), on tokenised Multi30k, English to German. Minutes on a GPU."""
+    """Transformer-Tiny of Wu et al. (2021), on tokenised Multi30k, English to German. For a GPU."""
     return override(
         TranslationConfig(),
         {
@@ -86,7 +86,7 @@ def lm_small() -> Config:
 
 
 def shakespeare_char() -> Config:
-    """The size, context, batch and split of nanoGPT's character model of Tiny Shakespeare. Minutes on a GPU."""
+    """The size, context, batch and split of nanoGPT's character model of Tiny Shakespeare. For a GPU."""
     return override(
         lm_small(),
         {

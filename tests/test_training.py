@@ -79,9 +79,11 @@ def test_early_stopping_holds_when_the_command_is_repeated(toy_config, tmp_path,
         assert (scores["valid"]["step"], RunDirectory(tmp_path).metrics()[-1]["step"]) == (3, 5)
 
 
-def test_divergence_names_the_step_and_keeps_the_last_good_state(toy_config, tmp_path):
+@pytest.mark.parametrize("checkpoint_every", [1, 5])
+def test_divergence_names_the_step_and_keeps_the_last_good_state(toy_config, tmp_path, checkpoint_every):
+    changes = {"optim": {"lr": 1e9, "warmup": 0}, "train.checkpoint_every": checkpoint_every}
     with pytest.raises(Diverged, match="not finite at step") as raised:
-        attnlab.train(attnlab.make_config(toy_config, {"optim": {"lr": 1e9, "warmup": 0}}), tmp_path)
+        attnlab.train(attnlab.make_config(toy_config, changes), tmp_path)
     run = attnlab.load(tmp_path, "last")
     assert run.steps == [int(re.search(r"step (\d+)", str(raised.value))[1]) - 1]
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(run.params))

@@ -11,7 +11,7 @@ import numpy as np
 
 from attnlab import devices
 from attnlab.messages import say
-from attnlab.runs.checkpoints import CheckpointWriter, saved_steps
+from attnlab.runs.checkpoints import CheckpointWriter
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.tasks.base import Task
 from attnlab.training.dispatch import Dispatch, Dispatcher
@@ -38,7 +38,7 @@ class Loop:
     ) -> None:
         self._task, self._directory, self._dispatcher, self._valid = task, directory, dispatcher, valid
         self._after_validation, self._train = after_validation, task.config.train
-        self._step = int(state.step)
+        self._step = self._saved_step = int(state.step)
         self._state = devices.replicate(group([state]))
         self._hyper = devices.replicate(group([hyperparameters(task.config)]))
         self._window: dict[str, float] = collections.defaultdict(float)  # Sums since the last line of metrics.
@@ -95,7 +95,7 @@ class Loop:
         made = int(metrics["updated"].sum())
         self._step += made
         if self._step < end:
-            if self._step and self._step not in saved_steps(self._directory):
+            if self._step > self._saved_step:
                 self._save()
             kept = f"The checkpoint of step {self._step} holds the last good state. " if self._step else ""
             raise Diverged(
@@ -123,7 +123,7 @@ class Loop:
             window.clear()
 
     def _save(self) -> State:
-        state = member(self._state, 0)
+        state, self._saved_step = member(self._state, 0), self._step
         self._writer.save(self._step, **to_checkpoint(state))
         return state
 
