@@ -25,18 +25,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def members(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For every example in `rows`: its index, its row's place in `rows`, and its segment."""
-        counts = self.offsets[rows + 1] - self.offsets[rows]
-        rank = _ranks(counts)
-        return (
-            self.examples[np.repeat(self.offsets[rows], counts) + rank],
-            np.repeat(np.arange(len(rows)), counts),
-            rank + 1,
-        )
-
     def gather(self, sides: Sequence[TokenArray], rows: np.ndarray) -> tuple[Sequences, ...]:
-        examples, row, segment = self.members(rows)
+        counts = self.offsets[rows + 1] - self.offsets[rows]
+        # For every example in these rows: its row of the batch, its place in that row, and its index.
+        row, place = np.repeat(np.arange(len(rows)), counts), _ranks(counts)
+        examples = self.examples[np.repeat(self.offsets[rows], counts) + place]
         batch = []
         for side, slots in zip(sides, self.slots, strict=True):
             lengths = side.lengths[examples]
@@ -45,7 +38,7 @@ class Rows:
             sequences = Sequences(*np.zeros((3, len(rows), slots), np.int32))
             sequences.tokens[filled] = side.tokens[np.repeat(side.starts[examples], lengths) + positions]
             sequences.positions[filled] = positions
-            sequences.segments[filled] = np.repeat(segment, lengths)
+            sequences.segments[filled] = np.repeat(place + 1, lengths)
             batch.append(sequences)
         return tuple(batch)
 
@@ -60,16 +53,16 @@ def pack(sides: Sequence[TokenArray], batch_tokens: int) -> list[Rows]:
     longest = _round_up(np.max([usual, lengths.max(axis=0), grown.round()], axis=0))
     is_long = (lengths[order] > usual).any(axis=1)
     if not is_long.any():
-        return [first_fit(lengths, order, usual)]
+        return [_first_fit(lengths, order, usual)]
     # Ordinary examples top the long ones up to a batch, so that a step never rests on a handful of sentences.
     targets = lengths[order, -1]
     is_long |= np.cumsum(np.where(is_long, 0, targets)) <= batch_tokens - targets[is_long].sum()
     if is_long.all() or (targets[is_long].sum() > targets.sum() / 4 and (longest <= 2 * usual).all()):
-        return [first_fit(lengths, order, longest)]
-    return [first_fit(lengths, order[~is_long], usual), first_fit(lengths, order[is_long], longest)]
+        return [_first_fit(lengths, order, longest)]
+    return [_first_fit(lengths, order[~is_long], usual), _first_fit(lengths, order[is_long], longest)]
 
 
-def first_fit(lengths: np.ndarray, examples: np.ndarray, slots: np.ndarray) -> Rows:
+def _first_fit(lengths: np.ndarray, examples: np.ndarray, slots: np.ndarray) -> Rows:
     """First-fit decreasing within each pool of examples. The pools advance in lockstep, so NumPy does the work."""
     pools = -(-len(examples) // _POOL)
     per_pool = -(-len(examples) // pools)

@@ -78,7 +78,7 @@ def open_source(
 
 
 def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
-    """A known or generated set's splits. A path has none, and without `any_split` nor has a single split."""
+    """A known or generated set's splits. A path has none; nor has `multi30k:valid`, unless `any_split`."""
     name, *parts = spec.split(":")
     settings = [part for part in parts if "=" in part]
     if name not in (*KNOWN_SETS, *GENERATED) or (settings != parts and not any_split):

@@ -45,7 +45,8 @@ class Inference:
     def token_losses(self, params: Any, items: Sequence[ToScore]) -> list[np.ndarray]:
         """Each label's negative log-probability, in float64."""
         losses = [np.zeros(0)] * len(items)
-        for indices, rows, slots in self._batches([max(len(each.source or ()), len(each.inputs)) for each in items]):
+        lengths = [max(len(each.source or ()), len(each.inputs)) for each in items]
+        for indices, rows, slots in sorted_batches(lengths, self._batch_tokens):
             chosen = [items[index] for index in indices]
             source = (
                 None if chosen[0].source is None else one_a_row([each.source or () for each in chosen], rows, slots)
@@ -61,7 +62,7 @@ class Inference:
     def generate(self, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]) -> list[Generated]:
         """`room_for` gives the largest limit of any source that fits a number of slots."""
         outputs = [Generated([], False)] * len(items)
-        for indices, rows, slots in self._batches([len(each.source) for each in items]):
+        for indices, rows, slots in sorted_batches([len(each.source) for each in items], self._batch_tokens):
             chosen = [items[index] for index in indices]
             columns = np.array([(each.first, each.limit, self._config.decode.seed, each.number) for each in chosen])
             first_B, limit_B, *key = devices.pad_rows(columns.astype(np.int32), rows).T
@@ -101,9 +102,6 @@ class Inference:
     @property
     def _batch_tokens(self) -> int:
         return self._config.decode.batch_tokens or jax.local_device_count() * (1024 if devices.on_cpu() else 8192)
-
-    def _batches(self, lengths: list[int]) -> Any:
-        return sorted_batches(lengths, self._batch_tokens) if lengths else ()
 
     def _run(self, function: devices.RowMap, params: Any, batch: Any) -> Any:
         advice = f"while scoring or decoding. Set decode.batch_tokens below {self._batch_tokens}, or lower decode.beam."
