@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from attnlab.config_files import make_config
+    from attnlab.experiments.existing import report
     from attnlab.experiments.single import train
+    from attnlab.experiments.sweeping import sweep
     from attnlab.runs.run import Run, load
     from configs.errors import UserError
     from model.positions.base import Position
     from model.sequences import Sequences
 
-__all__ = ["Position", "Run", "Sequences", "UserError", "load", "make_config", "train"]
+__all__ = ["Position", "Run", "Sequences", "UserError", "load", "make_config", "report", "sweep", "train"]
 
 _HOMES = {
     "Position": "model.positions.base",
@@ -27,6 +29,8 @@ _HOMES = {
     "UserError": "configs.errors",
     "load": "attnlab.runs.run",
     "make_config": "attnlab.config_files",
+    "report": "attnlab.experiments.existing",
+    "sweep": "attnlab.experiments.sweeping",
     "train": "attnlab.experiments.single",
 }
 

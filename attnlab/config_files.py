@@ -8,7 +8,7 @@ from typing import Any
 
 from attnlab import user_code
 from configs.errors import UserError, unknown
-from configs.paths import flatten, from_dict, override
+from configs.paths import by_path, from_dict, override
 from configs.presets import PRESETS
 from configs.schema import Config
 
@@ -21,10 +21,7 @@ def make_config(
     Changes are keyed by path, as in {"model.width": 256}, or nested, as in {"model": {"width": 256}}. A class stands
     for its name. A config.json that names Python code needs `trust_code`.
     """
-    named = {
-        path: value.__name__ if isinstance(value, type) else value for path, value in flatten(changes or {}).items()
-    }
-    return override(base if isinstance(base, Config) else _find(os.fspath(base), trust_code), named)
+    return override(base if isinstance(base, Config) else _find(os.fspath(base), trust_code), by_path(changes or {}))
 
 
 def _find(name: str, trust_code: bool) -> Config:
@@ -35,7 +32,9 @@ def _find(name: str, trust_code: bool) -> Config:
         raise UserError(f"{unknown('preset', name, PRESETS)} A config file ends in .py or .json.")
     if not path.is_file():
         raise UserError(f"No such config file: {path}")
-    return _from_python(path) if path.suffix.lower() == ".py" else _from_json(path, trust_code)
+    if path.suffix.lower() == ".py":
+        return from_namespace(path, user_code.run_file(path))
+    return _from_json(path, trust_code)
 
 
 def _from_json(path: Path, trust_code: bool) -> Config:
@@ -54,8 +53,8 @@ def _from_json(path: Path, trust_code: bool) -> Config:
     return override(config, {"model.position_file": str(code)})
 
 
-def _from_python(path: Path) -> Config:
-    namespace = user_code.run_file(path)
+def from_namespace(path: Path, namespace: Mapping[str, Any]) -> Config:
+    """The config of a Python file that has been run."""
     with user_code.blaming(path):
         config = namespace["get_config"]() if "get_config" in namespace else None
         if not isinstance(config, Config):

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from attnlab import host
 from attnlab.storage import cache_directory
 from configs.errors import UserError
 from configs.training import TrainConfig
@@ -26,13 +27,18 @@ def configure() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # Cores that each work on their own rows are faster than cores that share every small operation.
     if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with contextlib.suppress(RuntimeError):  # Too late, if the user's program has already run JAX.
-            jax.config.update("jax_num_cpu_devices", min(cores, _MOST_CPU_DEVICES))
+            jax.config.update("jax_num_cpu_devices", min(len(host.usable_cores()), _MOST_CPU_DEVICES))
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def memory_bytes() -> int:
+    """Of each device."""
+    stats = jax.local_devices()[0].memory_stats() or {}
+    return stats.get("bytes_limit") or host.memory_bytes() // jax.local_device_count()
 
 
 def describe() -> str:
@@ -61,9 +67,13 @@ def compiler_options() -> dict[str, Any]:
     }
 
 
+def everywhere() -> NamedSharding:
+    """A whole copy on every local device."""
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
+
+
 def replicate(tree: Any) -> Any:
-    """Puts a whole copy of `tree` on every local device."""
-    return jax.device_put(tree, NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec()))
+    return jax.device_put(tree, everywhere())
 
 
 def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
@@ -91,6 +101,10 @@ class RowMap:
         return jax.tree.map(lambda x: np.asarray(x).reshape(count * share, *x.shape[2:])[:rows], result)
 
 
+class OutOfMemory(UserError):
+    pass
+
+
 @contextlib.contextmanager
 def out_of_memory_advice(advice: str) -> Iterator[None]:
     """Turns running out of memory into a message that names the setting to change."""
@@ -100,5 +114,5 @@ def out_of_memory_advice(advice: str) -> Iterator[None]:
         raise
     except (MemoryError, jax.errors.JaxRuntimeError, ValueError) as error:
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
-            raise UserError(f"Out of memory {advice}") from error
+            raise OutOfMemory(f"Out of memory {advice}") from error
         raise

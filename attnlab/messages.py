@@ -10,5 +10,9 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def say(message: str) -> None:
-    # Messages quote users' text, and a terminal would obey the escape codes in it.
-    console.print(_CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], message))
+    console.print(printable(message))
+
+
+def printable(text: str) -> str:
+    """Messages quote users' text, and a terminal would obey the escape codes in it."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)

@@ -1,6 +1,6 @@
 """Figures. They are drawn without pyplot, so no window opens and the user's own figures are left alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from attnlab.runs.directory import RunDirectory
 
 _TEXT_SCORES = {"bleu": "BLEU", "chrf": "chrF", "exact_match": "exact match"}
 _LOSS = "loss (nats per token)"
-_BINS = 32  # Single positions are noisy, so neighbours are averaged, alike for every curve.
+_BINS = 32
 
 
 def draw_loss_curve(directory: RunDirectory) -> None:
@@ -24,12 +24,8 @@ def draw_loss_curve(directory: RunDirectory) -> None:
         losses.plot(
             [line["step"] for line in lines], [line["loss"] for line in lines], style, label=label, markersize=4
         )
-    losses.set(ylabel=_LOSS, yscale="log")
-    low, high = losses.get_ylim()
-    decades = LogLocator(subs=(1, 3) if high < 1e3 * low else (1,))
-    losses.yaxis.set_major_locator(MaxNLocator(6) if high < 10 * low else decades)
-    losses.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    losses.yaxis.set_minor_formatter(NullFormatter())
+    losses.set(ylabel=_LOSS)
+    loss_axis(losses)
     for scores in panels[1:]:
         _plot_text_scores(scores, {line["step"]: line for line in valid})
         scores.set(ylabel="validation score (0 to 100)")
@@ -54,10 +50,8 @@ def draw_lengths(scores: Mapping[str, Any], path: Path) -> None:
         # Longest first, so that shorter curves, which lie on the same path, stay visible.
         for length, each in reversed(by_length.items()):
             if curve := each["loss_by_position"]:
-                bins = np.array_split(np.arange(length), max(1, min(length, _BINS * length // max(by_length))))
-                left.plot(
-                    [b.mean() for b in bins], [np.take(curve, b).mean() for b in bins], label=f"windows of {length}"
-                )
+                binned = by_position(curve, max(by_length))
+                left.plot(list(binned), list(binned.values()), label=f"windows of {length}")
         for key, label in (("loss", "non-overlapping windows"), ("sliding_loss", "sliding windows")):
             right.plot(list(by_length), [each[key] for each in by_length.values()], "o-", label=label, markersize=4)
         left.set(xlabel="position in the window", ylabel=_LOSS)
@@ -69,6 +63,22 @@ def draw_lengths(scores: Mapping[str, Any], path: Path) -> None:
     if unsupported := [length for length, each in scores["lengths"].items() if "unsupported" in each]:
         figure.suptitle(f"Cannot be represented: {', '.join(unsupported)}", fontsize="medium")
     _save(figure, path)
+
+
+def loss_axis(axes: Any) -> None:
+    """Logarithmic, with plain numbers."""
+    axes.set(yscale="log")
+    low, high = axes.get_ylim()
+    decades = LogLocator(subs=(1, 3) if high < 1e3 * low else (1,))
+    axes.yaxis.set_major_locator(MaxNLocator(6) if high < 10 * low else decades)
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def by_position(losses: Sequence[float], longest: int) -> dict[float, float]:
+    """Single positions are noisy, so neighbours are averaged, alike for every curve up to the longest."""
+    bins = np.array_split(np.arange(len(losses)), max(1, min(len(losses), _BINS * len(losses) // longest)))
+    return {each.mean(): np.take(losses, each).mean() for each in bins}
 
 
 def _plot_text_scores(axes: Any, lines: Mapping[int, Mapping[str, Any]]) -> None:

@@ -40,8 +40,9 @@ def positions_in(namespace: Mapping[str, Any]) -> tuple[type, ...]:
 
 
 def fingerprint(path: Path) -> str:
-    """A digest of the code, less its comments and `get_config`, whose settings a resumed run checks one by one."""
-    statements = [each for each in ast.parse(path.read_bytes()).body if getattr(each, "name", "") != "get_config"]
+    """A digest of the code, less its comments and the functions that give settings, which are checked one by one."""
+    body = ast.parse(path.read_bytes()).body
+    statements = [each for each in body if getattr(each, "name", "") not in ("get_config", "get_sweep")]
     return hashlib.sha256("\n".join(map(ast.unparse, statements)).encode()).hexdigest()
 
 

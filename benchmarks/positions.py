@@ -45,7 +45,7 @@ class Trial:
         text = TokenArray.of([np.random.default_rng(0).integers(vocabulary.size, size=100_000).tolist()])
         batches = WindowBatches(text, vocabulary.start, length, config.train.batch_tokens, config.seed)
         self._steps = 1 if devices.on_cpu() else 10
-        dispatcher = Dispatcher(batches, config.train, parameters=1)
+        dispatcher = Dispatcher([batches], config.train, parameters=1)
         self._state = devices.replicate(group([initial_state(config.optim, task.init(config.seed))]))
         hyper = devices.replicate(group([hyperparameters(config)]))
         self._inputs = hyper, dispatcher.assemble(0, self._steps).batches, np.int32(self._steps)

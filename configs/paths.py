@@ -31,6 +31,11 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def by_path(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes as a user gives them, flattened. A class stands for its name."""
+    return {path: value.__name__ if isinstance(value, type) else value for path, value in flatten(changes).items()}
+
+
 def every_setting() -> dict[str, dataclasses.Field]:
     """The settings of all tasks and families. Where two share a path, the first stands for both."""
     found: dict[str, dataclasses.Field] = {}

@@ -17,6 +17,8 @@ _TASK = "What the model learns: translation, or lm for a language model."
 class Config(Section):
     # The families that can do the task. The first is the default.
     families: ClassVar[tuple[str, ...]] = ()
+    # The scores by which a sweep may compare runs. The first is the default.
+    metrics: ClassVar[tuple[str, ...]] = ()
 
     task: str = setting("", COMPILE, _TASK)
     seed: int = setting(0, MEMBER, "Seeds the initial weights, the order of batches, dropout and random positions.")
@@ -34,6 +36,7 @@ class Config(Section):
 @dataclasses.dataclass(frozen=True)
 class TranslationConfig(Config):
     families = ("transformer", "decoder")
+    metrics = ("bleu", "chrf", "exact_match", "loss")
 
     task: str = setting("translation", COMPILE, _TASK)
     decode: TranslateConfig = dataclasses.field(default_factory=TranslateConfig)
@@ -42,6 +45,7 @@ class TranslationConfig(Config):
 @dataclasses.dataclass(frozen=True)
 class LanguageModelConfig(Config):
     families = ("decoder",)
+    metrics = ("loss", "bits_per_byte")
 
     task: str = setting("lm", COMPILE, _TASK)
     data: TextConfig = dataclasses.field(default_factory=TextConfig)

@@ -66,3 +66,13 @@ class TrainConfig(Section):
     attention: Literal["auto", "xla", "cudnn"] = setting(
         "auto", COMPILE, "The attention kernel; auto is cuDNN where it is faster."
     )
+
+    def validates_at(self, step: int) -> bool:
+        return step == self.steps or step % self.eval_every == 0
+
+    def saves_at(self, step: int) -> bool:
+        return self.validates_at(step) or step % self.checkpoint_every == 0
+
+    def logs_at(self, step: int) -> bool:
+        # Also at each checkpoint, so that a resumed run logs the same lines as an uninterrupted one.
+        return self.saves_at(step) or step % self.log_every == 0

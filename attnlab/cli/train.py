@@ -25,6 +25,7 @@ def main() -> None:
     flags.DEFINE_string("config", None, sources, flag_values=parsed)
     flags.DEFINE_string("workdir", None, "The run's directory: a new one, or one to resume.", flag_values=parsed)
     flags.DEFINE_bool("json", False, "Print the final scores as one JSON object.", flag_values=parsed)
+    flags.DEFINE_bool("dry_run", False, "Check the run and print its cost. Train nothing.", flag_values=parsed)
     command.define_trust_code(parsed)
     command.define_settings(parsed, every_setting())
 
@@ -43,7 +44,15 @@ def main() -> None:
                 delattr(parsed, f"config.{path}")
 
     def train() -> None:
-        chosen, workdir = config(), command.required(parsed, "workdir")
+        chosen = config()
+        if parsed.dry_run:
+            from attnlab.cli.cost_table import cost_table
+            from attnlab.experiments.single import dry_run
+
+            cost = dry_run(chosen, parsed.workdir)
+            print(json.dumps(cost) if parsed.json else cost_table([{"name": parsed.config} | cost]))
+            return
+        workdir = command.required(parsed, "workdir")
         from attnlab.training.loop import Diverged
 
         try:

@@ -1,5 +1,6 @@
 """The training batches of a run. Batch n is computed from the seed and n alone, so there is no position to save."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
@@ -17,6 +18,9 @@ class Batches(Protocol):
     def shape_of(self, step: int) -> int: ...
 
     def __getitem__(self, step: int) -> Any: ...
+
+    def with_seed(self, seed: int) -> "Batches":
+        """The same shapes at the same steps, filled in another order."""
 
     def describe(self) -> str: ...
 
@@ -41,7 +45,7 @@ class PackedBatches:
         self._sides = sides
         self.groups = pack(sides, batch_tokens)
         self.shapes = [(max(1, batch_tokens // rows.slots[-1]), rows.slots[-1]) for rows in self.groups]
-        self._epochs = [Epochs(len(rows), seed, shape) for shape, rows in enumerate(self.groups)]
+        self._epochs = self._shuffled(seed)
         batches = [len(rows) / size for rows, (size, _) in zip(self.groups, self.shapes, strict=True)]
         self.steps_per_epoch = sum(batches)
         self._long_share = sum(batches[1:]) / sum(batches)
@@ -61,12 +65,20 @@ class PackedBatches:
         chosen = [rows for _, rows in self._epochs[shape].take(earlier, self.shapes[shape][0])]
         return self.groups[shape].gather(self._sides, np.concatenate(chosen))
 
+    def with_seed(self, seed: int) -> "PackedBatches":
+        other = copy.copy(self)
+        other._epochs = self._shuffled(seed)
+        return other
+
     def describe(self) -> str:
         shapes = " or ".join(
             f"{size} rows of {'+'.join(map(str, rows.slots))} slots"
             for (size, _), rows in zip(self.shapes, self.groups, strict=True)
         )
         return f"{shapes}, {self.fill:.1%} full; {self.steps_per_epoch:,.1f} steps an epoch"
+
+    def _shuffled(self, seed: int) -> list[Epochs]:
+        return [Epochs(len(rows), seed, shape) for shape, rows in enumerate(self.groups)]
 
     def _long_before(self, step: int) -> int:
         return int(step * self._long_share)
@@ -100,6 +112,10 @@ class WindowBatches:
         begins[:, 0] = True
         positions = slot - np.maximum.accumulate(begins * slot, axis=1)
         return Sequences(inputs, positions, begins.cumsum(axis=1, dtype=np.int32)), tokens[at].astype(np.int32)
+
+    def with_seed(self, seed: int) -> "WindowBatches":
+        rows, length = self.shapes[0]
+        return WindowBatches(self._documents, self._start_token, length, rows * length, seed)
 
     def describe(self) -> str:
         rows, length = self.shapes[0]

@@ -1,6 +1,8 @@
 """A tokeniser and its special ids."""
 
 import collections
+import functools
+import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -23,6 +25,16 @@ class Vocabulary:
         tokenizer.encode_special_tokens = True
         self.tokenizer, self.start, self.end = tokenizer, start, end
         self.size = max(tokenizer.get_vocab().values()) + 1
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.start} {self.end} {self.to_json()}".encode()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
 
     @classmethod
     def adopt(cls, path: Path) -> "Vocabulary":

@@ -1,6 +1,8 @@
 """One run, from text to scores."""
 
 import os
+import tempfile
+from typing import Any
 
 from attnlab import devices
 from attnlab.messages import say
@@ -8,8 +10,11 @@ from attnlab.plots import draw_loss_curve
 from attnlab.runs.checkpoints import choose_steps
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.run import Run
-from attnlab.storage import write_json
-from attnlab.training.launch import launch
+from attnlab.training.cost import estimate_cost
+from attnlab.training.launch import check_launch
+from attnlab.training.loop import Diverged, train_group
+from attnlab.training.member import Member
+from attnlab.training.program import Program
 from configs.schema import Config
 
 
@@ -18,19 +23,32 @@ def train(config: Config, workdir: str | os.PathLike[str]) -> dict[str, Metrics]
     devices.configure()
     directory = RunDirectory(workdir)
     directory.check_ownership()
-    validated: dict[int, Metrics] = {}
-
-    def after_validation(scores: Metrics) -> None:
-        validated[scores["step"]] = scores
-        draw_loss_curve(directory)
-
     with directory.locked():
-        task = launch(config, directory, after_validation)
-        # The task that trained has already compiled its decoding.
-        run = Run(directory, choose_steps(directory, "best"), task)
-        scores = {"valid": validated.get(run.steps[0]) or run.evaluate("valid").scores}
-        if directory.examples("test"):
-            say(f"Scoring the best checkpoint, step {run.steps[0]}, on the test set.")
-            scores["test"] = run.evaluate("test").scores
-        write_json(directory.path / "scores.json", scores)
+        launch = check_launch(config, directory)
+        [member] = train_group(Program(launch), [launch], draw_loss_curve)
+        if member.diverged:
+            raise Diverged(member.diverged)
+        return conclude(member, on_test=True)
+
+
+def conclude(member: Member, on_test: bool) -> dict[str, Metrics]:
+    """Scores the best checkpoint with the task that trained it, which has already compiled its decoding."""
+    directory = member.directory
+    run = Run(directory, choose_steps(directory, "best"), member.task)
+    scores = {"valid": member.validated.get(run.steps[0]) or run.evaluate("valid").scores}
+    if on_test and directory.examples("test"):
+        say(f"Scoring the best checkpoint, step {run.steps[0]}, on the test set.")
+        scores["test"] = run.evaluate("test").scores
+    directory.write_scores(scores)
     return scores
+
+
+def dry_run(config: Config, workdir: str | os.PathLike[str] | None) -> dict[str, Any]:
+    """Checks all that `train` would, and gives the run's cost. Only the cache of prepared data is written."""
+    devices.configure()
+    with tempfile.TemporaryDirectory() as empty:
+        launch = check_launch(config, RunDirectory(workdir or empty))
+    program = Program(launch)
+    cost = estimate_cost(program)
+    say(program.describe(cost.parameters))
+    return cost.of_run(launch.config.train.steps)

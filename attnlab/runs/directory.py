@@ -4,24 +4,21 @@ import contextlib
 import dataclasses
 import json
 import os
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary, read_tokenizer
-from attnlab.storage import read_json, write_json, write_text
-from attnlab.user_code import STORED_NAME
+from attnlab.storage import is_unused, locked, read_json, write_json, write_text
+from attnlab.user_code import STORED_NAME, require_trust
 from configs.errors import UserError
 from configs.paths import from_dict, override
 from configs.schema import Config
+from configs.training import TrainConfig
 
 FORMAT_VERSION = 1
 RUN_FILES = ("run.json", "config.json", "tokenizer.json", "metrics.jsonl", "valid.jsonl", "test.jsonl", STORED_NAME)
-_LOCK = ".lock"
 
 Metrics = dict[str, Any]
 
@@ -40,37 +37,24 @@ class RunDirectory:
         """Refuses a directory that holds anything but a run, because training would overwrite it."""
         if (self.path / "run.json").is_file():
             self.manifest()
-        elif self.path.exists() and (
-            not self.path.is_dir() or {entry.name for entry in self.path.iterdir()} - {_LOCK, "run.json.partial"}
-        ):
+        elif not is_unused(self.path, "run.json"):
             raise UserError(f"{self.path} is neither an empty directory nor a run. Choose another --workdir.")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        is_new = not self.path.exists()
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"Another process is training in {self.path}.") from None
-        with held:
-            try:
-                yield
-            finally:
-                if is_new and {entry.name for entry in self.path.iterdir()} == {_LOCK}:  # The launch was refused.
-                    shutil.rmtree(self.path, ignore_errors=True)
+    def locked(self, wait: float = 0) -> contextlib.AbstractContextManager[None]:
+        return locked(self.path, wait)
 
     def create(self, config: Config, corpus: Corpus, facts: Mapping[str, Any]) -> None:
         """A user's own encoding is copied in, and config.json then names the copy."""
         vocabulary = corpus.vocabulary
         (self.path / "config.json").unlink(missing_ok=True)
-        self.write_manifest(
+        write_json(
+            self.path / "run.json",
             {
                 "format_version": FORMAT_VERSION,
                 **facts,
                 "vocabulary": {"size": vocabulary.size, "start": vocabulary.start, "end": vocabulary.end},
                 "data": corpus.facts | {"splits": list(corpus.examples)},
-            }
+            },
         )
         write_text(self.path / "tokenizer.json", vocabulary.to_json())
         for split, examples in corpus.examples.items():
@@ -83,8 +67,8 @@ class RunDirectory:
         stored = override(config, {"model.position_file": config.model.position_file and STORED_NAME})
         write_json(self.path / "config.json", dataclasses.asdict(stored))
 
-    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        write_json(self.path / "run.json", manifest)
+    def update_manifest(self, **entries: Any) -> None:
+        write_json(self.path / "run.json", self.manifest() | entries)
 
     def manifest(self) -> dict[str, Any]:
         manifest = self._read("run.json")
@@ -100,6 +84,14 @@ class RunDirectory:
     def config(self) -> Config:
         self.manifest()
         return from_dict(self._read("config.json"))
+
+    def usable_config(self, trust_code: bool) -> Config:
+        """The config, naming the run's copy of any encoding of its own, which is code that must be trusted."""
+        config = self.config()
+        if not config.model.position_file:
+            return config
+        require_trust(self.path / STORED_NAME, trust_code)
+        return override(config, {"model.position_file": str(self.path / STORED_NAME)})
 
     def vocabulary(self) -> Vocabulary:
         special = self.manifest()["vocabulary"]
@@ -126,6 +118,24 @@ class RunDirectory:
         lines = [line for line in self.metrics("valid") if allowed is None or line["step"] in allowed]
         sign = 1 if select_by == "loss" else -1
         return min(lines, key=lambda line: sign * line[select_by])["step"] if lines else None
+
+    def is_out_of_patience(self, train: TrainConfig) -> bool:
+        best = self.best_step(train.select_by) or 0
+        return 0 < train.patience <= sum(line["step"] > best for line in self.metrics("valid"))
+
+    def scores(self) -> dict[str, Metrics] | None:
+        """The final scores, if the run has finished."""
+        if not (self.exists and (self.path / "scores.json").is_file()):
+            return None
+        train = self.config().train
+        at_end = any(line["step"] == train.steps for line in self.metrics("valid"))
+        return self._read("scores.json") if at_end or self.is_out_of_patience(train) else None
+
+    def write_scores(self, scores: Mapping[str, Metrics]) -> None:
+        write_json(self.path / "scores.json", scores)
+
+    def forget_scores(self) -> None:
+        (self.path / "scores.json").unlink(missing_ok=True)
 
     def _read(self, name: str) -> dict[str, Any]:
         try:

@@ -25,11 +25,20 @@ def resolve(config: Config, stored: Config | None = None) -> Config:
 
 
 def check_settings(config: Config, stored: Config) -> None:
+    _refuse(changed_settings(config, stored))
+
+
+def changed_settings(config: Config, stored: Config) -> list[str]:
     before, now = (values(each, Role.MEMBER, Role.COMPILE, Role.DATA) for each in (stored, config))
-    changed = [
+    return [
         f"{path} was {before.get(path)!r} and is now {now[path]!r}" for path in now if before.get(path) != now[path]
     ]
-    _refuse(changed)
+
+
+def has_same_scores(config: Config, stored: Config) -> bool:
+    """Whether the settings that may change on resuming leave a finished run's scores as they are."""
+    now, before = ((each.train.steps, each.train.patience, each.decode) for each in (config, stored))
+    return now == before
 
 
 def check_data(fingerprints: Mapping[str, str], stored: Mapping[str, str]) -> None:

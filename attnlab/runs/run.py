@@ -6,7 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 
-from attnlab import devices, user_code
+from attnlab import devices
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
@@ -44,6 +44,10 @@ class Run:
         """For each (source, target), or each text of a language model: its log-probability in nats, and its tokens."""
         return self.task.score(self.params, self.task.examples(examples))
 
+    def examples(self, split: str) -> list[Any]:
+        """The run's own `valid` or `test` set."""
+        return [self.task.Example(**record) for record in self.directory.examples(split)]
+
     def evaluate(
         self,
         data: str | Iterable[Any] = "test",
@@ -57,7 +61,7 @@ class Run:
             examples = self.task.examples(data)
         elif data not in ("valid", "test"):
             examples = self.task.read(data, columns, encoding)
-        elif not (examples := [self.task.Example(**record) for record in self.directory.examples(data)]):
+        elif not (examples := self.examples(data)):
             raise UserError(f"This run has no {data} set. Name files with --data, or give --data=valid.")
         scores, outputs = self.task.evaluate(self.params, examples, parse_lengths(lengths))
         if scores.get("truncated"):
@@ -86,16 +90,14 @@ def load(
     """
     devices.configure()
     directory = RunDirectory(workdir)
-    config = override(directory.config(), {"decode": decode})
-    if config.model.position_file:
-        user_code.require_trust(directory.path / user_code.STORED_NAME, trust_code)
-        config = override(config, {"model.position_file": str(directory.path / user_code.STORED_NAME)})
-    own = load_own_positions(config)
-    if position:
-        config = _adjusted(config, position, own)
-    steps, compute = checkpoints.choose_steps(directory, str(checkpoint)), devices.choose_compute(config.train)
-    task = TASKS[config.task](config, directory.vocabulary(), directory.manifest()["data"], compute, own)
-    return Run(directory, steps, task)
+    task = make_task(directory, override(directory.usable_config(trust_code), {"decode": decode}), position)
+    return Run(directory, checkpoints.choose_steps(directory, str(checkpoint)), task)
+
+
+def make_task(directory: RunDirectory, config: Config, position: str | None = None) -> Task:
+    own, compute = load_own_positions(config), devices.choose_compute(config.train)
+    config = _adjusted(config, position, own) if position else config
+    return TASKS[config.task](config, directory.vocabulary(), directory.manifest()["data"], compute, own)
 
 
 def _adjusted(config: Config, position: str, own: Own) -> Config:

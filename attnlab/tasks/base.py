@@ -1,9 +1,10 @@
 """What the tasks that predict tokens share, and what every task must give."""
 
 import abc
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,13 @@ class Task(abc.ABC):
         self.module = FAMILIES[config.model.family](config.model, vocabulary.size, self.lengths, compute, own)
         self.max_source, self.max_target, self.max_total = self.module.max_lengths()
         self.inference = Inference(self.module, config, vocabulary.end)
+
+    def for_member(self, config: Config) -> Self:
+        """The task of a run that differs only in what is not compiled in. The two share their compiled programs."""
+        other = copy.copy(self)
+        other.config, other.inference = config, copy.copy(self.inference)
+        other.inference.seed = config.seed
+        return other
 
     @staticmethod
     def check(config: Config, own: Own) -> None:
@@ -101,8 +109,13 @@ class Task(abc.ABC):
     def predict(self, params: Any, texts: Sequence[str], first_line: int = 1) -> list[Prediction]: ...
 
     @abc.abstractmethod
-    def evaluate(self, params: Any, examples: Sequence[Any], lengths: Sequence[int] = ()) -> Evaluation:
-        """With `lengths`, the scores gain `lengths`: an entry for each, which has `unsupported` if it is."""
+    def evaluate(
+        self, params: Any, examples: Sequence[Any], lengths: Sequence[int] = (), resample: bool = False
+    ) -> Evaluation:
+        """With `lengths`, the scores gain `lengths`: an entry for each, which has `unsupported` if it is.
+
+        With `resample`, they gain `resampled`: each metric on the bootstrap's resamples of the examples.
+        """
 
     @abc.abstractmethod
     def samples(self, params: Any, examples: Sequence[Any], outputs: Sequence[str]) -> str:

@@ -39,7 +39,8 @@ class Generated(NamedTuple):
 
 class Inference:
     def __init__(self, module: Any, config: Config, end_token: int) -> None:
-        self._module, self._config, self._end = module, config, end_token
+        self._module, self._config, self._end = module, config.decode, end_token
+        self.seed = config.seed
         self.scorer, self.searcher = devices.RowMap(self._score_batch), devices.RowMap(self._search_batch)
 
     def token_losses(self, params: Any, items: Sequence[ToScore]) -> list[np.ndarray]:
@@ -64,7 +65,7 @@ class Inference:
         outputs = [Generated([], False)] * len(items)
         for indices, rows, slots in sorted_batches([len(each.source) for each in items], self._batch_tokens):
             chosen = [items[index] for index in indices]
-            columns = np.array([(each.first, each.limit, self._config.decode.seed, each.number) for each in chosen])
+            columns = np.array([(each.first, each.limit, self._config.seed, each.number) for each in chosen])
             first_B, limit_B, *key = devices.pad_rows(columns.astype(np.int32), rows).T
             # A mask and not a count, so that its shape tells the compiled search how much room to make.
             allowed_BT = np.arange(room_for(slots)) < limit_B[:, None]
@@ -83,7 +84,7 @@ class Inference:
 
     def _search_batch(self, params: Any, batch: tuple[Sequences, jax.Array, jax.Array, Draw, jax.Array]) -> Best:
         source, first_B, allowed_BT, draw, keys_B2 = batch
-        config, room, variables = self._config.decode, allowed_BT.shape[1], {"params": params}
+        config, room, variables = self._config, allowed_BT.shape[1], {"params": params}
 
         def extend(state: Any, tokens_BN: jax.Array, parents_BN: jax.Array) -> tuple[jax.Array, Any]:
             return self._module.apply(variables, state, tokens_BN, parents_BN, method="extend")
@@ -95,13 +96,13 @@ class Inference:
         return search(step, state, first_B, allowed_BT.sum(axis=1), room, self._end, config)
 
     def _draw(self, examples: Sequence[tuple[Sequence[int], float]], rows: int) -> Draw:
-        keys = [(self._config.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]
+        keys = [(self.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]
         stretches = np.maximum([stretch for _, stretch in examples], 1, dtype=np.float32)
         return Draw(devices.pad_rows(np.array(keys, np.uint32), rows), devices.pad_rows(stretches, rows))
 
     @property
     def _batch_tokens(self) -> int:
-        return self._config.decode.batch_tokens or jax.local_device_count() * (1024 if devices.on_cpu() else 8192)
+        return self._config.batch_tokens or jax.local_device_count() * (1024 if devices.on_cpu() else 8192)
 
     def _run(self, function: devices.RowMap, params: Any, batch: Any) -> Any:
         advice = f"while scoring or decoding. Set decode.batch_tokens below {self._batch_tokens}, or lower decode.beam."

@@ -15,11 +15,14 @@ from attnlab.data.text_corpus import prepare_text
 from attnlab.data.texts import Document, blocks, open_text
 from attnlab.messages import say
 from attnlab.tasks.base import Evaluation, Prediction, Score, Task, loss_scores
+from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.inference import ToGenerate, ToScore
 from configs.data import LONGEST_CONTEXT
 from configs.errors import UserError
 from configs.schema import LanguageModelConfig
 from model.sequences import Sequences
+
+_BOOTSTRAP_BLOCKS = 100
 
 
 class LanguageModeling(Task):
@@ -52,7 +55,9 @@ class LanguageModeling(Task):
         losses = self._token_losses(params, self._encode(examples), length, stride=length)
         return [Score(-float(nll.sum()), len(nll)) for nll in losses]
 
-    def evaluate(self, params: Any, examples: Sequence[Document], lengths: Sequence[int] = ()) -> Evaluation:
+    def evaluate(
+        self, params: Any, examples: Sequence[Document], lengths: Sequence[int] = (), resample: bool = False
+    ) -> Evaluation:
         documents, trained = self._encode(examples), self.config.data.max_length
         tokens = sum(map(len, documents))
         if not tokens:
@@ -65,6 +70,8 @@ class LanguageModeling(Task):
             "bits_per_byte": nll / math.log(2) / max(1, sum(len(each.text.encode()) for each in examples)),
             "context": f"non-overlapping windows of {trained} tokens within each document; each token is scored once",
         }
+        if resample:
+            scores["resampled"] = _resampled(examples, losses)
         if lengths:
             scores["trained_length"] = trained
             scores["lengths"] = {
@@ -158,6 +165,17 @@ class LanguageModeling(Task):
         if length > LONGEST_CONTEXT:
             return f"{length:,} positions are needed, and the limit is {LONGEST_CONTEXT:,}."
         return None
+
+
+def _resampled(examples: Sequence[Document], losses: list[np.ndarray]) -> dict[str, list[float]]:
+    """The items are documents. A long one, like running text, is cut into blocks, as many under any tokeniser."""
+    sizes = [len(each.text.encode()) for each in examples]
+    block, items = sum(sizes) / _BOOTSTRAP_BLOCKS, []
+    for size, nll in zip(sizes, losses, strict=True):
+        parts = np.array_split(nll, max(1, round(size / max(block, 1))))
+        items += [(part.sum(), len(part), size * len(part) / max(1, len(nll))) for part in parts]
+    nats, tokens, size = resampled_sums(items).T
+    return {"loss": (nats / tokens).tolist(), "bits_per_byte": (nats / math.log(2) / size).tolist()}
 
 
 def _windows(tokens: int, length: int, stride: int) -> Iterator[tuple[int, int, int]]:

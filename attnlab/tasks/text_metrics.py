@@ -6,6 +6,8 @@ from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 
+from attnlab.tasks.bootstrap import resampled_sums
+
 _HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f]")
 _KANA = re.compile("[\u3040-\u30ff]")
 # Thai, Lao, Tibetan, Burmese and Khmer.
@@ -34,3 +36,15 @@ def text_metrics(hypotheses: Sequence[str], references: Sequence[str], bleu_toke
         "signature": str(bleu.get_signature()),
         "chrf_signature": str(chrf.get_signature()),
     }
+
+
+def resampled_text_metrics(
+    hypotheses: Sequence[str], references: Sequence[str], bleu_tokenizer: str
+) -> dict[str, list[float]]:
+    """From each sentence's n-gram counts, through the two methods that sacreBLEU's own significance tests call."""
+    exact = [[hypothesis == reference] for hypothesis, reference in zip(hypotheses, references, strict=True)]
+    resampled = {"exact_match": (100 * resampled_sums(exact)[:, 0] / len(exact)).tolist()}
+    for name, metric in (("bleu", BLEU(tokenize=bleu_tokenizer, force=True)), ("chrf", CHRF())):
+        sums = resampled_sums(metric._extract_corpus_statistics(hypotheses, [references]))
+        resampled[name] = [metric._compute_score_from_stats(each).score for each in sums.tolist()]
+    return resampled

@@ -12,8 +12,9 @@ from attnlab.data.pair_corpus import prepare_pairs
 from attnlab.data.sources import Pair, open_source
 from attnlab.messages import say
 from attnlab.tasks.base import Evaluation, Prediction, Score, Task, loss_scores
+from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.inference import ToGenerate, ToScore
-from attnlab.tasks.text_metrics import bleu_tokenizer_for, text_metrics
+from attnlab.tasks.text_metrics import bleu_tokenizer_for, resampled_text_metrics, text_metrics
 from configs.data import LONGEST_SENTENCE
 from configs.errors import UserError
 from configs.schema import TranslationConfig
@@ -91,7 +92,9 @@ class Translation(Task):
             predictions[number - first_line] = Prediction(" ".join(text.splitlines()).strip(), not each.ended)
         return predictions
 
-    def evaluate(self, params: Any, examples: Sequence[Pair], lengths: Sequence[int] = ()) -> Evaluation:
+    def evaluate(
+        self, params: Any, examples: Sequence[Pair], lengths: Sequence[int] = (), resample: bool = False
+    ) -> Evaluation:
         """Scores every pair. A line that is blank on both sides is no example, but keeps its place in the outputs."""
         real = [index for index, pair in enumerate(examples) if any(pair)]
         if not real:
@@ -114,6 +117,8 @@ class Translation(Task):
             )
 
         scores = summary(real)
+        if resample and not problems:
+            scores["resampled"] = _resampled([results[index] for index in real], bleu_tokenizer)
         if lengths:
             side = Pair._fields.index(self.config.decode.lengths_of)
             length_of = {index: sizes[index][side] - 1 for index in real}  # Less the end token.
@@ -170,3 +175,9 @@ def _scores(results: Sequence[_Result], bleu_tokenizer: str) -> dict[str, Any]:
         [each.prediction.text for each in results], [each.reference for each in results], bleu_tokenizer
     )
     return loss_scores(nll, tokens) | text | {"truncated": sum(each.prediction.cut for each in results)}
+
+
+def _resampled(results: Sequence[_Result], bleu_tokenizer: str) -> dict[str, list[float]]:
+    outputs, references = [each.prediction.text for each in results], [each.reference for each in results]
+    log_probability, tokens = resampled_sums([each.score for each in results]).T
+    return {"loss": (-log_probability / tokens).tolist()} | resampled_text_metrics(outputs, references, bleu_tokenizer)

@@ -3,7 +3,7 @@
 import collections
 import concurrent.futures
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -27,11 +27,13 @@ class Dispatch(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, batches: Batches, train: TrainConfig, parameters: int) -> None:
-        self._batches, self._accumulation = batches, train.accumulation
+    """For a group. Its members have their own batches, but those of one step have one shape."""
+
+    def __init__(self, members: Sequence[Batches], train: TrainConfig, parameters: int) -> None:
+        self._members, self._batches, self._accumulation = members, members[0], train.accumulation
         # About a second or two of work: long enough to hide the host, and short enough to show progress.
         flops = jax.local_device_count() * (1e11 if devices.on_cpu() else 3e14)
-        self.steps = int(np.clip(flops / (6 * parameters * train.batch_tokens), 1, _MOST_STEPS))
+        self.steps = int(np.clip(flops / (6 * parameters * train.batch_tokens * len(members)), 1, _MOST_STEPS))
 
     def layout(self, shape: int) -> tuple[int, int, int]:
         """Devices, parts on each, and rows in each part. Rows of padding make up any remainder."""
@@ -43,18 +45,19 @@ class Dispatcher:
         return count, parts, -(-share // parts)
 
     def assemble(self, first: int, count: int) -> Dispatch:
-        """`count` batches of one shape, as [devices, one member, steps, parts, rows, ...]."""
+        """`count` batches of one shape, as [devices, members, steps, parts, rows, ...]."""
         shape = self._batches.shape_of(first)
         layout = self.layout(shape)
 
-        def arrange(*steps: np.ndarray) -> np.ndarray:
-            arranged = np.zeros((layout[0], 1, self.steps, *layout[1:], *steps[0].shape[1:]), steps[0].dtype)
-            for index, rows in enumerate(steps):
-                arranged[:, 0, index] = devices.pad_rows(rows, math.prod(layout)).reshape(*layout, *rows.shape[1:])
+        def arrange(*arrays: np.ndarray) -> np.ndarray:
+            row = arrays[0].shape[1:]
+            arranged = np.zeros((layout[0], len(self._members), self.steps, *layout[1:], *row), arrays[0].dtype)
+            for (member, step), rows in zip(np.ndindex(len(self._members), count), arrays, strict=True):
+                arranged[:, member, step] = devices.pad_rows(rows, math.prod(layout)).reshape(*layout, *row)
             return arranged
 
-        batches = jax.tree.map(arrange, *(self._batches[step] for step in range(first, first + count)))
-        return Dispatch(first + count, count, shape, batches)
+        batches = (member[step] for member in self._members for step in range(first, first + count))
+        return Dispatch(first + count, count, shape, jax.tree.map(arrange, *batches))
 
     def examples(self, first: int, last: int) -> list[Dispatch]:
         """A dispatch of each shape that occurs from batch `first` up to `last`."""

@@ -1,5 +1,7 @@
-"""From a config and a directory to a loop that is ready to run, for a new run or a resumed one."""
+"""From a config and a directory to a run that has been checked, and from that to the state it starts in."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,25 +9,63 @@ from typing import Any
 import jax
 
 from attnlab import devices, user_code
-from attnlab.data.batches import Batches
 from attnlab.data.corpus import Corpus
+from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
 from attnlab.runs import checkpoints, resume
-from attnlab.runs.directory import Metrics, RunDirectory
+from attnlab.runs.directory import RunDirectory
 from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.provenance import provenance
 from attnlab.tasks import TASKS
 from attnlab.tasks.base import Task
-from attnlab.training.dispatch import Dispatcher
-from attnlab.training.loop import Loop
-from attnlab.training.state import from_checkpoint, initial_state
+from attnlab.training.state import State, from_checkpoint, initial_state
+from configs.data import DataConfig
 from configs.errors import UserError
 from configs.paths import override
 from configs.schema import Config
+from model.encoding import Own
+
+# (task, data, a run whose tokeniser to use) -> corpus
+Prepare = Callable[[str, DataConfig, RunDirectory | None], Corpus]
 
 
-def launch(config: Config, directory: RunDirectory, after_validation: Callable[[Metrics], None]) -> Task:
-    """Trains in `directory`, whose lock the caller holds, and returns the task. Writes nothing until all is checked."""
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """A new run or a resumed one. Only `record` writes, and its caller must hold the directory's lock."""
+
+    config: Config
+    directory: RunDirectory
+    corpus: Corpus
+    own: Own
+    step: int  # Of the last checkpoint.
+    stored: Config | None  # What the directory was last launched with.
+
+    def state(self, task: Task) -> State:
+        optim = self.config.optim
+        if self.step:
+            weights, rest = (checkpoints.restore(self.directory, self.step, item) for item in ("weights", "training"))
+            return from_checkpoint(initial_state(optim, weights), weights, rest)
+        params, parent = task.init(self.config.seed), self.config.train.init_from
+        return initial_state(optim, _parents_weights(RunDirectory(parent), params) if parent else params)
+
+    def record(self, parameters: int) -> None:
+        directory, steps = self.directory, self.config.train.steps
+        if not self.stored:
+            directory.create(self.config, self.corpus, {"parameters": parameters, **provenance(), "resumes": []})
+            return
+        if self.step < steps:
+            resumes = [*directory.manifest()["resumes"], {"step": self.step, **provenance()}]
+            directory.update_manifest(resumes=resumes, diverged=None)
+        if not resume.has_same_scores(self.config, self.stored):
+            directory.forget_scores()
+        directory.write_config(self.config)
+        if self.step:
+            say(f"Resuming from step {self.step}." if self.step < steps else f"Already trained to step {self.step}.")
+
+
+def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | None = None, here: bool = True) -> Launch:
+    """Prepares the data, and refuses what cannot be trained or resumed, on these devices if `here`. Only reads."""
+    directory.check_ownership()
     saved = checkpoints.saved_steps(directory)
     # A run that failed before its first line of metrics has nothing to lose, so its settings may be corrected.
     stored = directory.config() if saved or (directory.exists and directory.metrics()) else None
@@ -35,46 +75,31 @@ def launch(config: Config, directory: RunDirectory, after_validation: Callable[[
         resume.check_settings(config, stored)
     if config.train.steps < step:
         raise UserError(f"train.steps={config.train.steps}, but this run has already reached step {step}.")
-    compute = devices.choose_compute(config.train)
-    if config.train.attention == "cudnn" and compute.attention != "cudnn":
+    if here and config.train.attention == "cudnn" and devices.choose_compute(config.train).attention != "cudnn":
         raise UserError("train.attention=cudnn needs bfloat16 and an NVIDIA GPU from Ampere on.")
 
     own = load_own_positions(config)
     config = config if own else override(config, {"model.position_file": ""})
     TASKS[config.task].check(config, own)
 
-    parent = RunDirectory(config.train.init_from) if config.train.init_from and not saved else None
-    owner = directory if stored else parent
-    corpus = TASKS[config.task].prepare(config.data, owner.vocabulary() if owner else None)
+    parent = RunDirectory(config.train.init_from) if config.train.init_from else None
+    corpus = (prepare or preparing_once())(config.task, config.data, directory if stored else parent)
     if own:
-        code = Path(config.model.position_file).expanduser()
-        corpus.facts["fingerprints"]["model.position_file"] = user_code.fingerprint(code)
+        code = {"model.position_file": user_code.fingerprint(Path(config.model.position_file).expanduser())}
+        corpus = dataclasses.replace(corpus, facts=corpus.facts | {"fingerprints": corpus.facts["fingerprints"] | code})
     if stored:
         resume.check_data(corpus.facts["fingerprints"], directory.manifest()["data"]["fingerprints"])
-    task = TASKS[config.task](config, corpus.vocabulary, corpus.facts, compute, own)
-    batches = task.batches(corpus)
+    return Launch(config, directory, corpus, own, step, stored)
 
-    if saved:
-        weights, training = (checkpoints.restore(directory, step, item) for item in ("weights", "training"))
-        state = from_checkpoint(initial_state(config.optim, weights), weights, training)
-    else:
-        params = task.init(config.seed)
-        state = initial_state(config.optim, _parents_weights(parent, params) if parent else params)
-    parameters = sum(x.size for x in jax.tree.leaves(state.params))
 
-    if stored:
-        if step < config.train.steps:
-            manifest = directory.manifest()
-            directory.write_manifest(manifest | {"resumes": [*manifest["resumes"], {"step": step, **provenance()}]})
-        directory.write_config(config)
-    else:
-        directory.create(config, corpus, {"parameters": parameters, **provenance(), "resumes": []})
-    _introduce(corpus, batches, parameters, task.module.compute)
-    if saved:
-        say(f"Resuming from step {step}." if step < config.train.steps else f"Already trained to step {step}.")
-    dispatcher = Dispatcher(batches, config.train, parameters)
-    Loop(task, directory, dispatcher, corpus.examples["valid"], state, after_validation).run()
-    return task
+def preparing_once() -> Prepare:
+    """Remembers the last few corpora, so that the runs of a sweep do not each read the files to fingerprint them."""
+
+    @functools.lru_cache(4)
+    def prepare(task: str, data: DataConfig, vocabulary: Vocabulary | None) -> Corpus:
+        return TASKS[task].prepare(data, vocabulary)
+
+    return lambda task, data, owner: prepare(task, data, owner and owner.vocabulary())
 
 
 def _parents_weights(parent: RunDirectory, like: Any) -> Any:
@@ -91,11 +116,3 @@ def _parents_weights(parent: RunDirectory, like: Any) -> Any:
             )
     say(f"Starting from the weights and tokeniser of {parent.path}.")
     return weights
-
-
-def _introduce(corpus: Corpus, batches: Batches, parameters: int, compute: Any) -> None:
-    attention = {"xla": "XLA attention", "cudnn": "cuDNN attention", "auto": "cuDNN attention where it is faster"}
-    say("\n".join(corpus.report))
-    say(f"Batches: {batches.describe()}.")
-    say(f"Model: {parameters:,} parameters, {corpus.vocabulary.size:,} tokens.")
-    say(f"Devices: {devices.describe()}, {compute.dtype.name}, {attention[compute.attention]}.")

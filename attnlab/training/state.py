@@ -31,12 +31,19 @@ class State(NamedTuple):
         """What is validated and used."""
         return self.params if self.average is None else self.average
 
+    @property
+    def parameters(self) -> int:
+        return sum(x.size for x in jax.tree.leaves(self.params))
+
+
+def fresh_state(config: OptimConfig, params: Any) -> State:
+    optimizer = make_optimizer(config).init(params)
+    return State(np.int32(0), np.True_, params, optimizer, params if config.average_decay else None, ())
+
 
 def initial_state(config: OptimConfig, params: Any) -> State:
     """On the host. Each array is its own copy, because the step cannot be given one buffer twice."""
-    optimizer = jax.jit(make_optimizer(config).init)(params)
-    state = State(np.int32(0), np.True_, params, optimizer, params if config.average_decay else None, ())
-    return jax.tree.map(np.array, state)
+    return jax.tree.map(np.array, jax.jit(fresh_state, static_argnums=0)(config, params))
 
 
 def hyperparameters(config: Config) -> Hyper:

@@ -1,0 +1,88 @@
+"""What a reviewer would ask about a comparison."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from attnlab.experiments.results import Result, by_setting, by_variant
+from attnlab.storage import file_digest
+from configs.axes import SETTINGS, Axis, Range
+from configs.paths import values
+
+_EDGE = 0.1  # Of a searched range.
+_SHOWN = 4
+
+
+def unfairness(chosen: Sequence[Result], metric: str) -> list[str]:
+    """Reasons why these runs' scores are not of one kind, so that no difference between them means anything."""
+
+    def scored_on(run: Result) -> str:
+        named = run.fingerprints.get(f"data.{run.test['split']}")
+        return named or f"{run.fingerprints['data.train']} {run.point.config.data.holdout} {run.test['split']}"
+
+    reasons = _differing("were scored on different data", chosen, scored_on, show=False)
+    if metric == "loss":
+        what = "have different tokenisers, so their losses per token are in different units"
+        reasons += _differing(what, chosen, lambda run: file_digest(run.directory.path / "tokenizer.json"), show=False)
+    if metric == "bleu":
+        reasons += _differing("compute BLEU differently", chosen, lambda run: run.test["signature"])
+    return reasons
+
+
+def of_sweep(results: Sequence[Result], metric: str) -> list[str]:
+    started = [run for run in results if run.manifest]
+
+    def budget(run: Result) -> str:
+        return f"{run.point.config.train.steps:,} steps of {run.point.config.train.batch_tokens:,} tokens"
+
+    def training_data(run: Result) -> Any:
+        return run.fingerprints["data.train"], run.manifest["data"].get("pairs"), run.manifest["data"].get("characters")
+
+    def decoding(run: Result) -> Any:
+        return {path: value for path, value in values(run.point.config.decode).items() if "batch" not in path}
+
+    tried = {variant: len(by_setting(runs)) for variant, runs in by_variant(results).items()}
+    found = _differing("differ in their training data", started, training_data, show=False)
+    found += _differing("differ in budget", started, budget)
+    found += _differing("were not tuned alike", results, lambda run: f"best of {tried[run.point.variant]} settings")
+    if metric not in ("loss", "bits_per_byte"):
+        found += _differing("differ in their decode settings", started, decoding, show=False)
+    if any(run.test and run.test["split"] != "test" for run in results):
+        found.append("There is no test set, so the scores are of the validation set that chose among checkpoints.")
+    return found
+
+
+def of_variant(name: str, runs: Sequence[Result], chosen: Sequence[Result], axes: Mapping[str, Axis]) -> list[str]:
+    found = []
+    if lost := [run for run in runs if run.status != "finished"]:
+        what = "failed" if all(run.status == "failed" for run in lost) else "failed or did not finish"
+        effect = "A setting with such a run is never chosen." if chosen else "It has no score."
+        found.append(f"{name}: {len(lost)} of {len(runs)} runs {what}. {effect}")
+    for path, value in chosen[0].point.tuned.items() if chosen else ():
+        if edge := _edge(path, value, [run.point.tuned[path] for run in runs], axes.get(path)):
+            found.append(f"{name}: the best {path}, {value}, is {edge}. Extend the sweep past it.")
+    return found
+
+
+def _edge(path: str, value: Any, tried: list[Any], axis: Axis | None) -> str | None:
+    if SETTINGS[path].type not in (int, float) or len(set(tried)) < 2:
+        return None
+    least = SETTINGS[path].metadata["least"]  # Nothing lies below a dropout of 0.
+    if isinstance(axis, Range):
+        low, high = axis.place(value) < _EDGE and axis.low > least, axis.place(value) > 1 - _EDGE
+    else:
+        low, high = least < value == min(tried), value == max(tried)
+    return f"at the {'lower' if low else 'upper'} edge of those tried" if low or high else None
+
+
+def _differing(what: str, runs: Sequence[Result], of: Callable[[Result], Any], show: bool = True) -> list[str]:
+    """A sentence that groups the variants by their value, if there is more than one."""
+    groups: dict[str, dict[str, None]] = {}
+    for run in runs:
+        groups.setdefault(str(of(run)), {})[str(run.point.variant)] = None
+    if len(groups) < 2:
+        return []
+    parts = []
+    for value, names in groups.items():
+        more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+        parts.append(" | ".join(list(names)[:_SHOWN]) + more + (f" ({value})" if show else ""))
+    return [f"The runs {what}: {' against '.join(parts)}."]

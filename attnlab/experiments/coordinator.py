@@ -1,0 +1,151 @@
+"""Getting a sweep's runs planned, grouped, trained and scored by a pool of workers."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attnlab.experiments import progress
+from attnlab.experiments.local import Answer, LocalPool, Worker
+from attnlab.experiments.results import Result, by_variant, choose
+from attnlab.experiments.sweep_directory import SweepDirectory
+from attnlab.experiments.worker import Job
+from attnlab.messages import say
+from attnlab.runs.directory import RunDirectory
+from attnlab.storage import read_json
+from configs.errors import UserError
+from configs.paths import values
+from configs.sweeps import Point
+
+Placed = tuple[Point, RunDirectory]
+
+_MOST_MEMBERS = 16
+# A step of about this size keeps a modern GPU busy. Past it, members gain nothing, and they rule out cuDNN.
+_FULL_STEP_FLOPS = 2e12
+
+
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    """Where and how a sweep runs. None of this changes what it computes, up to rounding."""
+
+    workers: int = 0
+    group_size: int = 0
+    slurm: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if min(self.workers, self.group_size) < 0:
+            raise UserError("--workers and --group_size must be at least 0.")
+
+
+class Coordinator:
+    def __init__(self, directory: SweepDirectory, resources: Resources, parallel_runs: int) -> None:
+        self._directory, self._resources, self._parallel_runs = directory, resources, parallel_runs
+        self._crashes: dict[Any, str] = {}  # By a run's path. They are not stored, so the next launch tries again.
+        self._pool: Any = None
+        if resources.slurm is not None:
+            from attnlab.experiments.slurm import SlurmPool
+
+            self._pool = SlurmPool(resources.slurm, directory.path / "slurm")
+
+    @property
+    def trials_at_once(self) -> int:
+        return self._resources.group_size or (4 if self._pool.on_cpu else 8)
+
+    def plan(self, runs: Sequence[Placed]) -> list[dict[str, Any]]:
+        """Refuses a run that cannot be trained or resumed, and gives each one's cost and what it can share."""
+        job = {"kind": "plan", "runs": [_order(*run) for run in runs], "here": self._resources.slurm is None}
+        if self._pool:
+            return _value(self._pool.ask(job))["runs"]
+        # The first worker sees every device, and leaves before the others share them out.
+        planner = Worker()
+        try:
+            plan = _value(planner.ask(job))
+        finally:
+            planner.close()
+        self._pool = LocalPool(plan, self._parallel_runs, self._resources.workers, self._directory.path / "logs")
+        return plan["runs"]
+
+    def wait_for_earlier_jobs(self) -> None:
+        if self._resources.slurm is not None:
+            self._pool.wait_for_earlier_jobs()
+
+    def groups(self, plans: Sequence[Mapping[str, Any]]) -> list[list[int]]:
+        """The runs that are left, by index, in the groups that train together. A worker may halve one to fit."""
+        alike = collections.defaultdict(list)
+        for index, plan in enumerate(plans):
+            if not plan["is_over"]:
+                alike[plan["group"]].append(index)
+        groups, share = [], math.ceil(sum(map(len, alike.values())) / self._pool.width)
+        for indices in alike.values():
+            filling = max(1, int(_FULL_STEP_FLOPS / plans[indices[0]]["step_flops"]))
+            # A CPU is slower with a member axis than with runs that take turns on one compiled step.
+            most = self._resources.group_size or (1 if self._pool.on_cpu else min(_MOST_MEMBERS, filling, share))
+            size = math.ceil(len(indices) / math.ceil(len(indices) / most))
+            groups += [indices[first : first + size] for first in range(0, len(indices), size)]
+        return groups
+
+    def train(self, runs: Sequence[Placed], plans: Sequence[Mapping[str, Any]], metric: str) -> None:
+        if not (groups := self.groups(plans)):
+            return
+        left = sum(map(len, groups))
+        say(f"Training {left:,} of {len(runs):,} runs, in groups of up to {max(map(len, groups))}.")
+        jobs = [
+            (plans[group[0]]["program"], {"kind": "train", "runs": [_order(*runs[i]) for i in group], "then": []})
+            for group in groups
+        ]
+        for index in (index for group in groups for index in group):
+            runs[index][1].forget_scores()  # Any that it has are of other settings.
+        with progress.showing(runs, metric) as tick:
+            answers = self._pool.run(jobs, tick)
+        for group, answer in zip(groups, answers, strict=True):
+            if "error" in answer:
+                say(f"{'; '.join(str(runs[index][0]) for index in group)}: failed: {answer['error']}")
+                self._crashes |= {runs[index][1].path: answer["error"] for index in group}
+
+    def results(self, runs: Sequence[Placed]) -> list[Result]:
+        return [Result.read(point, directory, self._crashes.get(directory.path, "")) for point, directory in runs]
+
+    def score(self, results: Sequence[Result], metric: str, lengths: Sequence[int]) -> list[Result]:
+        """The same results, with test scores for the runs that are chosen on validation, and for no others."""
+        chosen = [choose(runs, metric) for runs in by_variant(results).values()]
+        files = {run.directory.path: self._directory.scores_file(run, lengths) for runs in chosen for run in runs}
+        errors: dict[Any, str] = {}
+        if missing := [left for runs in chosen if (left := [r for r in runs if not files[r.directory.path].exists()])]:
+            say(f"Scoring {sum(map(len, missing)):,} runs, of the settings that were best on validation.")
+            (self._directory.path / "scores").mkdir(exist_ok=True)
+            jobs: list[tuple[str, Job]] = []
+            for runs in missing:
+                orders = [_order(r.point, r.directory) | {"scores": str(files[r.directory.path])} for r in runs]
+                jobs.append(("", {"kind": "score", "runs": orders, "lengths": list(lengths)}))
+            for runs, answer in zip(missing, self._scoring_pool(len(jobs)).run(jobs, lambda: None), strict=True):
+                errors |= {run.directory.path: answer.get("error", "") for run in runs}
+
+        def with_scores(result: Result) -> Result:
+            if (path := result.directory.path) not in files:
+                return result
+            if files[path].exists():
+                return dataclasses.replace(result, test=read_json(files[path]))
+            return dataclasses.replace(result, error=f"Scoring failed: {errors[path]}")
+
+        return [with_scores(result) for result in results]
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def _scoring_pool(self, jobs: int) -> Any:
+        if not self._pool:  # Nothing was planned, because the runs are another's.
+            self._parallel_runs = jobs
+            self.plan([])
+        return self._pool
+
+
+def _order(point: Point, directory: RunDirectory) -> dict[str, Any]:
+    return {"name": str(point), "workdir": str(directory.path), "config": values(point.config)}
+
+
+def _value(answer: Answer) -> Any:
+    if "error" in answer:
+        raise (UserError if answer["is_users"] else ChildProcessError)(answer["error"])
+    return answer["value"]

@@ -1,0 +1,172 @@
+"""A comparison's tables, as plain text in cells. Each format escapes them in its own way."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from attnlab.experiments.comparison import Comparison, Standing
+from attnlab.experiments.report.finding import number, verdict, with_interval
+from attnlab.experiments.results import Result
+from configs.metrics import METRICS
+from configs.sweeps import describe, swept_values
+
+
+class Table(NamedTuple):
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+
+
+# A title, a cell for each item, and whether they are numbers. A column with nothing in it is left out.
+Column = tuple[str, Callable[[Any], str], bool]
+
+
+def tables(comparison: Comparison) -> dict[str, Table]:
+    found = {"ranking": _ranking(comparison)}
+    if comparison.scored:
+        found["scores"] = _all_scores(comparison)
+        for index, metric in enumerate(comparison.length_metrics if comparison.lengths else ()):
+            found[f"length_{index}"] = _by_length(comparison, metric)
+        found["cost"] = _cost(comparison)
+    if lost := [run for run in comparison.results if run.error or run.status != "finished"]:
+        columns: list[Column] = [
+            ("run", lambda run: str(run.point), False),
+            ("status", lambda run: run.status, False),
+            ("error", lambda run: run.error, False),
+        ]
+        found["failures"] = _table("Runs that failed or did not finish.", lost, columns)
+    return found
+
+
+def rows(comparison: Comparison) -> list[dict[str, Any]]:
+    """One for each run. A score under its bare name is on the test set, and only chosen runs have those."""
+
+    def scores(prefix: str, of: dict[str, Any], suffix: str = "") -> dict[str, Any]:
+        return {f"{prefix}{name}{suffix}": of[name] for name in METRICS if of.get(name) is not None}
+
+    def row(run: Result) -> dict[str, Any]:
+        cells = {"variant": str(run.point.variant), **swept_values(run.point.config, comparison.paths)}
+        cells |= {"seed": run.seed, "status": run.status, "chosen": bool(run.test), "step": run.valid.get("step")}
+        cells |= scores("valid_", run.valid) | scores("", run.test if run.test.get("split") == "test" else {})
+        for length, each in run.test.get("lengths", {}).items():
+            cells |= scores("", each, f"@{length}")
+        return cells
+
+    def ending(run: Result) -> dict[str, Any]:
+        cost = {"parameters": run.manifest.get("parameters"), "tokens_per_second": run.tokens_per_second()}
+        return cost | {"workdir": str(run.directory.path), "error": run.error}
+
+    every = [row(run) for run in comparison.results]
+    names = dict.fromkeys(name for each in sorted(every, key=len, reverse=True) for name in each)
+    return [names | each | ending(run) for each, run in zip(every, comparison.results, strict=True)]
+
+
+def _ranking(comparison: Comparison) -> Table:
+    metric, title = comparison.metric, METRICS[comparison.metric].title
+
+    def of_difference(cell: Callable[[Any], str]) -> Callable[[Standing], str]:
+        return lambda each: cell(each.difference) if each.difference else ""
+
+    def seeds(each: Standing) -> str:
+        return f"{len(each.chosen)}{'' if not each.difference or each.difference.paired else ', unpaired'}"
+
+    def validation(each: Standing) -> str:
+        return number(statistics.fmean(run.valid[metric] for run in each.chosen), metric) if each.chosen else "-"
+
+    def p_value(p: float | None) -> str:
+        return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+    def item_interval(items: Any) -> str:
+        return f"{number(items.low, metric, True)} to {number(items.high, metric, True)}" if items else ""
+
+    columns: list[Column] = [
+        ("variant", lambda each: each.name, False),
+        ("chosen", lambda each: describe(each.tuned), False),
+        ("seeds", seeds, True),
+        ("validation", validation if comparison.split == "test" else lambda _: "", True),
+        (comparison.split, lambda each: with_interval(each.score(metric), metric), True),
+        ("difference", of_difference(lambda d: with_interval(d.estimate, metric, signed=True)), True),
+        ("Holm p", of_difference(lambda d: p_value(d.p_holm)), True),
+        ("over items", of_difference(lambda d: item_interval(d.items)), True),
+        ("verdict", lambda each: verdict(each, comparison) if len(comparison.standings) > 1 else "", False),
+    ]
+    caption = f"{_capital(title)}, {'higher' if METRICS[metric].sign > 0 else 'lower'} is better."
+    if any(len(each.chosen) > 1 for each in comparison.scored):
+        caption += " Means over seeds, with 95% t intervals."
+    if any(each.difference for each in comparison.scored):
+        caption += (
+            f" Differences are from {comparison.baseline}, paired by seed."
+            " Over items: the 95% interval of a paired bootstrap."
+        )
+    return _table(caption, comparison.standings, columns)
+
+
+def _all_scores(comparison: Comparison) -> Table:
+    def column(metric: str) -> Column:
+        return METRICS[metric].title, lambda each: with_interval(each.score(metric), metric), True
+
+    test = comparison.scored[0].chosen[0].test
+    caption = f"Every {comparison.split} score. Loss is in nats per token."
+    caption += "".join(f" {title}: {test[key]}." for key, title in _FOOTNOTES.items() if key in test)
+    return _table(caption, comparison.scored, [_NAME, *(column(metric) for metric in METRICS if metric in test)])
+
+
+def _by_length(comparison: Comparison, metric: str) -> Table:
+    def column(length: str) -> Column:
+        return length, lambda each: with_interval(each.score(metric, length), metric), True
+
+    test = comparison.scored[0].chosen[0].test
+    if "lengths_of" in test:
+        how = f"in groups of up to so many {test['lengths_of']} tokens"
+    elif metric == "sliding_loss":
+        strides = (str(each["stride"]) for each in test["lengths"].values() if "stride" in each)
+        how = f"on the same tokens, in windows of each length that move by {', '.join(strides)}"
+    else:
+        how = "on the same tokens, in non-overlapping windows of each length"
+    trained = sorted({each.chosen[0].test["trained_length"] for each in comparison.scored})
+    caption = f"{_capital(METRICS[metric].title)} {how}. The trained length is {' or '.join(map(str, trained))}."
+    table = _table(caption, comparison.scored, [_NAME, *map(column, comparison.lengths)])
+    lacking = any("-" in row for row in table.rows)
+    return table._replace(caption=caption + " A dash: the length cannot be represented, or has no pairs." * lacking)
+
+
+def _cost(comparison: Comparison) -> Table:
+    def speed(each: Standing) -> str:
+        return f"{statistics.median(run.tokens_per_second() or 0 for run in each.chosen):,.0f}"
+
+    def of_step(cell: Callable[[dict[str, Any]], str]) -> Callable[[Standing], str]:
+        return lambda each: cell(step) if (step := each.chosen[0].manifest.get("compiled")) else ""
+
+    def devices(each: Standing) -> str:
+        kinds = each.chosen[0].manifest["devices"]
+        return f"{len(kinds)} x {kinds[0]}"
+
+    columns: list[Column] = [
+        _NAME,
+        ("parameters", lambda each: f"{each.chosen[0].manifest['parameters']:,}", True),
+        ("tokens/s", speed, True),
+        ("MiB", of_step(lambda step: f"{step['bytes'] / step['members'] / 2**20:,.0f}"), True),
+        ("group", of_step(lambda step: str(step["members"])), True),
+        ("attention", of_step(lambda step: f"{step['attention']}, {step['precision']}"), False),
+        ("devices", devices, False),
+    ]
+    caption = (
+        "Cost in training. Speed is the median of real target tokens a second, summed over the runs of a group. "
+        "Memory is what the compiler reserves for one run on each device."
+    )
+    return _table(caption, comparison.scored, columns)
+
+
+_NAME: Column = ("variant", lambda each: each.name, False)
+_FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "context": "Context"}
+
+
+def _table(caption: str, items: Sequence[Any], columns: Sequence[Column]) -> Table:
+    filled = [(title, [cell(item) for item in items], numeric) for title, cell, numeric in columns]
+    titles, cells, numeric = zip(*(column for column in filled if any(column[1])), strict=True)
+    return Table(caption, list(titles), list(map(list, zip(*cells, strict=True))), list(numeric))
+
+
+def _capital(title: str) -> str:
+    return title.capitalize() if title.islower() else title

@@ -1,0 +1,53 @@
+"""A worker process: a job on each line of standard input, and its answer on a line of standard output.
+
+Training happens only in workers. So a crash loses one group, and the sweep itself holds no accelerator.
+"""
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+from typing import Any
+
+from configs.errors import UserError
+
+Job = dict[str, Any]  # `kind`, a method of Jobs, and that method's arguments.
+
+
+def answer(jobs: Any, job: Job) -> dict[str, Any]:
+    """A `value`, or an `error`."""
+    try:
+        return {"value": getattr(jobs, job["kind"])(**{name: x for name, x in job.items() if name != "kind"})}
+    except UserError as error:
+        return {"error": str(error), "is_users": True}
+    except Exception as error:
+        traceback.print_exc()
+        return {"error": f"{type(error).__name__}: {error}"[:500], "is_users": False}
+
+
+def serve(cores: list[int]) -> None:
+    if cores and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # What a user's code prints is no answer.
+    waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            waiting.put(line)
+        os._exit(0)  # The sweep has ended or was killed. Every file is safe to leave at any moment.
+
+    threading.Thread(target=listen, daemon=True).start()
+    from attnlab.experiments.jobs import Jobs
+
+    jobs = Jobs()
+    while True:
+        print(json.dumps(answer(jobs, json.loads(waiting.get()))), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve([int(core) for core in sys.argv[1:]])

@@ -1,0 +1,84 @@
+"""What runs that differ only in per-member settings share: a task, packed rows and the compiled step."""
+
+import concurrent.futures
+import threading
+from typing import Any
+
+import jax
+import numpy as np
+
+from attnlab import devices
+from attnlab.tasks import TASKS
+from attnlab.training.dispatch import Dispatcher
+from attnlab.training.launch import Launch
+from attnlab.training.state import State, fresh_state, hyperparameters
+from attnlab.training.step import make_step
+from configs.fields import Role
+from configs.paths import values
+
+_CUDNN = "__cudnn$fmha"
+_ATTENTION = {"xla": "XLA attention", "cudnn": "cuDNN attention", "auto": "cuDNN attention where it is faster"}
+
+
+class Program:
+    """For groups of `members` runs that are like `launch`."""
+
+    def __init__(self, launch: Launch, members: int = 1) -> None:
+        config, corpus = launch.config, launch.corpus
+        compute = devices.choose_compute(config.train, members=members)
+        self.task = TASKS[config.task](config, corpus.vocabulary, corpus.facts, compute, launch.own)
+        self.batches, self.corpus, self.members = self.task.batches(corpus), corpus, members
+        self._step = make_step(self.task.loss, config.optim, self.task.module.constrain)
+        self._compiled: dict[int, concurrent.futures.Future[Any]] = {}
+        self._tracing = threading.Lock()
+        self._uses_cudnn = False
+
+    def shapes(self) -> State:
+        """One member's state, without its values."""
+        optim, params = self.task.config.optim, jax.eval_shape(self.task.init, 0)
+        return jax.eval_shape(lambda params: fresh_state(optim, params), params)
+
+    def dispatcher(self, seeds: list[int], like: State) -> Dispatcher:
+        return Dispatcher([self.batches.with_seed(seed) for seed in seeds], self.task.config.train, like.parameters)
+
+    def compile(self, like: State, first: int, last: int) -> dict[int, Any]:
+        """The step for each shape from batch `first` up to `last`. One compiles while the next is traced."""
+        with self._tracing, concurrent.futures.ThreadPoolExecutor() as compiler:
+            state, hyper = jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct((self.members, *x.shape), x.dtype, sharding=devices.everywhere()),
+                (like, hyperparameters(self.task.config)),
+            )
+            for example in self.dispatcher([0] * self.members, like).examples(first, last):
+                if example.shape not in self._compiled:
+                    lowered = self._step.lower(state, hyper, example.batches, np.int32(1))
+                    self._uses_cudnn |= self.task.module.compute.attention != "xla" and _CUDNN in lowered.as_text()
+                    self._compiled[example.shape] = compiler.submit(lowered.compile, devices.compiler_options())
+            return {shape: future.result() for shape, future in self._compiled.items()}
+
+    def facts(self) -> dict[str, Any]:
+        """For run.json, once compiled."""
+        reserved = (future.result().memory_analysis() for future in self._compiled.values())
+        return {
+            "members": self.members,
+            "precision": self.task.module.compute.dtype.name,
+            "attention": "cuDNN" if self._uses_cudnn else "XLA",
+            "bytes": max(each.argument_size_in_bytes + each.temp_size_in_bytes if each else 0 for each in reserved),
+        }
+
+    def describe(self, parameters: int) -> str:
+        compute = self.task.module.compute
+        return "\n".join(
+            [
+                *self.corpus.report,
+                f"Batches: {self.batches.describe()}.",
+                f"Model: {parameters:,} parameters, {self.corpus.vocabulary.size:,} tokens.",
+                f"Devices: {devices.describe()}, {compute.dtype.name}, {_ATTENTION[compute.attention]}.",
+            ]
+        )
+
+
+def program_key(launch: Launch) -> str:
+    """Equal for runs that one program can train and validate."""
+    config = launch.config
+    settings = values(config, Role.COMPILE, Role.DATA, Role.FILE) | values(config.decode)
+    return repr((settings, config.train.accumulation, launch.corpus.vocabulary.digest))
