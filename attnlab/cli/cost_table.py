@@ -18,4 +18,4 @@ def cost_table(runs: Sequence[Mapping[str, Any]]) -> str:
     if is_sweep:
         left = [run for run in runs if run["group"]]
         lines.append(f"{len(left):,} of {len(runs):,} runs to train: {sum(run['flops'] for run in left):.2e} FLOPs.")
-    return "\n".join([*lines, "FLOPs are those of training's matrix products. MiB is a high estimate for each device."])
+    return "\n".join([*lines, "FLOPs are those of training's matrix products. MiB is an estimate, for each device."])

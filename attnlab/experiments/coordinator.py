@@ -89,7 +89,8 @@ class Coordinator:
         if not (groups := self.groups(plans)):
             return
         left = sum(map(len, groups))
-        say(f"Training {left:,} of {len(runs):,} runs, in groups of up to {max(map(len, groups))}.")
+        together = f", up to {largest} in a group" if (largest := max(map(len, groups))) > 1 else ""
+        say(f"Training {left:,} of {len(runs):,} runs{together}.")
         jobs = [
             (plans[group[0]]["program"], {"kind": "train", "runs": [_order(*runs[i]) for i in group], "then": []})
             for group in groups
@@ -119,7 +120,9 @@ class Coordinator:
                 orders = [_order(r.point, r.directory) | {"scores": str(files[r.directory.path])} for r in runs]
                 jobs.append(("", {"kind": "score", "runs": orders, "lengths": list(lengths)}))
             for runs, answer in zip(missing, self._scoring_pool(len(jobs)).run(jobs, lambda: None), strict=True):
-                errors |= {run.directory.path: answer.get("error", "") for run in runs}
+                if "error" in answer:
+                    say(f"{runs[0].point.variant}: scoring failed: {answer['error']}")
+                    errors |= {run.directory.path: answer["error"] for run in runs}
 
         def with_scores(result: Result) -> Result:
             if (path := result.directory.path) not in files:

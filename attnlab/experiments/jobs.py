@@ -40,6 +40,7 @@ class Jobs:
         self._costs: dict[str, Cost] = {}
         self._has_planned = False
         self._ahead = concurrent.futures.ThreadPoolExecutor(1)
+        self._compiling: concurrent.futures.Future[None] | None = None
 
     def plan(self, runs: list[Order], here: bool) -> dict[str, Any]:
         """Checks every run, and writes to none. `here` says that they will train on devices like this process's."""
@@ -85,6 +86,7 @@ class Jobs:
             write_json(Path(order["scores"]), {"split": split, "step": run.steps[0]} | scores)
 
     def _train(self, runs: list[Order], then: list[Order], most: int) -> None:
+        concurrent.futures.wait([self._compiling] if self._compiling else [])
         groups = collections.defaultdict(list)
         for run in runs:
             if not _is_over(launch := self._launch(run)):
@@ -95,7 +97,7 @@ class Jobs:
                 orders, launches = zip(*group[first : first + size], strict=True)
                 say(f"Training {'; '.join(order['name'] for order in orders)}")
                 try:
-                    self._train_together(launches, then)
+                    self._train_together(launches, then if first + size >= len(group) else [])
                     continue
                 except devices.OutOfMemory:
                     if len(launches) == 1:
@@ -107,11 +109,7 @@ class Jobs:
     def _train_together(self, launches: Sequence[Launch], then: list[Order]) -> None:
         def compile_next() -> None:
             if then:
-                upcoming = self._launch(then[0])
-                program = self._program(upcoming, self._fitting(upcoming, len(then)))
-                self._ahead.submit(
-                    lambda: program.compile(program.shapes(), upcoming.step, upcoming.config.train.steps)
-                )
+                self._compiling = self._ahead.submit(self._compile, then)
 
         program = self._program(launches[0], len(launches))
         for member in train_group(program, launches, once_compiled=compile_next):
@@ -120,6 +118,12 @@ class Jobs:
             else:
                 draw_loss_curve(member.directory)
                 conclude(member, on_test=False)
+
+    def _compile(self, runs: list[Order]) -> None:
+        """Any error comes again when these runs have their turn."""
+        launch = self._launch(runs[0])
+        program = self._program(launch, self._fitting(launch, len(runs)))
+        program.compile(program.shapes(), launch.step, launch.config.train.steps)
 
     def _launch(self, run: Order, here: bool = True) -> Launch:
         return check_launch(from_dict(run["config"]), RunDirectory(run["workdir"]), self._prepare, here)

@@ -97,17 +97,19 @@ class LocalPool:
     def run(self, jobs: Sequence[tuple[str, Job]], tick: Callable[[], None]) -> list[Answer]:
         """Each job comes with the name of its program. `tick` is called about once a second."""
         waiting, answers, turn = dict(enumerate(jobs)), {}, threading.Lock()
+        leaving = threading.Event()
 
         def take(worker: Worker) -> tuple[int, Job] | None:
             """A job that this worker has compiled, else one that none has, else any."""
             with turn:
-                if not waiting:
+                if not waiting or leaving.is_set():
                     return None
                 held = {program for each in self.workers for program in each.programs}
                 index = min(waiting, key=lambda i: (waiting[i][0] not in worker.programs, waiting[i][0] in held))
                 program, job = waiting.pop(index)
                 worker.programs = {program}
-                if job["kind"] == "train" and all(other != program for other, _ in waiting.values()):
+                is_last = all(other != program for other, _ in waiting.values())
+                if job["kind"] == "train" and is_last and len(waiting) >= len(self.workers):
                     for other, upcoming in waiting.values():
                         if other not in held:
                             worker.programs.add(other)
@@ -116,7 +118,11 @@ class LocalPool:
 
         def work(worker: Worker) -> None:
             while taken := take(worker):
-                answers[taken[0]] = worker.ask(taken[1])
+                index, job = taken
+                answers[index] = worker.ask(job)
+                if "error" in answers[index] and job.get("then") and not leaving.is_set():
+                    # The fault may have been in compiling the next group.
+                    answers[index] = worker.ask(job | {"then": []})
 
         with concurrent.futures.ThreadPoolExecutor(len(self.workers)) as threads:
             futures = [threads.submit(work, worker) for worker in self.workers]
@@ -124,8 +130,7 @@ class LocalPool:
                 while concurrent.futures.wait(futures, timeout=1).not_done:
                     tick()
             except BaseException:
-                with turn:
-                    waiting.clear()
+                leaving.set()
                 self.close()
                 raise
         for future in futures:

@@ -51,9 +51,10 @@ class _Watch:
         for index, before in enumerate(self._results):
             if before.status != "unfinished":
                 continue
-            path = before.directory.path
-            files = (file for file in (path, path / "metrics.jsonl") if file.exists())
-            changed = sum(file.stat().st_mtime_ns for file in files)
+            changed = 0
+            with contextlib.suppress(FileNotFoundError):
+                changed += before.directory.path.stat().st_mtime_ns
+                changed += (before.directory.path / "metrics.jsonl").stat().st_mtime_ns
             if changed == self._changed.get(index, 0):
                 continue
             self._changed[index] = changed

@@ -1,8 +1,10 @@
 """Running a sweep's jobs on a Slurm cluster, as a job array through submitit."""
 
 import getpass
+import shlex
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +21,7 @@ try:
 except ImportError:
     raise UserError('--slurm needs submitit: pip install ".[slurm]"') from None
 
-_DEFAULTS = {"gpus_per_node": 1, "cpus_per_task": 4, "time": 24 * 60}
+_DEFAULTS = {"cpus_per_task": 4, "time": 24 * 60}
 _REQUEUES = 20
 _SECONDS_BETWEEN_QUERIES = 30
 
@@ -39,12 +41,16 @@ class SlurmPool:
     on_cpu = False
 
     def __init__(self, parameters: Mapping[str, Any], folder: Path) -> None:
-        if not shutil.which("sbatch"):
-            raise UserError("--slurm needs sbatch, which is not on the PATH. Launch from the cluster's login node.")
+        if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
+            raise UserError("--slurm needs sbatch, srun and squeue on the PATH. Launch from the cluster's login node.")
+        if not isinstance(parameters.get("time", 0), int):
+            raise UserError(f"--slurm=time is a number of minutes; got {parameters['time']!r}.")
+        gpus = {} if parameters.keys() & {"gres", "gpus_per_task"} else {"gpus_per_node": 1}
+        chosen = {name: value for name, value in {**_DEFAULTS, **gpus, **parameters}.items() if value != 0}
         self._folder, self._name = folder, f"attnlab-{digest(str(folder))[:12]}"
-        self._executor = submitit.SlurmExecutor(folder, max_num_timeout=_REQUEUES)
+        self._executor = submitit.SlurmExecutor(folder, _REQUEUES, python=shlex.join([sys.executable, "-P"]))
         try:
-            self._executor.update_parameters(**{**_DEFAULTS, **parameters, "job_name": self._name})
+            self._executor.update_parameters(**chosen | {"job_name": self._name})
         except ValueError as error:
             raise UserError(f"--slurm: {' '.join(str(error).split())}") from None
         self._planner = Worker(environment={"JAX_PLATFORMS": "cpu"})
@@ -67,10 +73,7 @@ class SlurmPool:
                 submitted = self._executor.map_array(_Task(), [job for _, job in jobs], list(map(str, paths)))
         except submitit.core.utils.FailedJobError as error:
             raise UserError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
-        if jobs:
-            say(
-                f"Submitted {len(jobs)} jobs. They go on if this command ends. To end them: scancel --name={self._name}"
-            )
+        say(f"Submitted {len(jobs)} jobs. They go on if this command ends. To end them: scancel --name={self._name}")
         self._wait(lambda: all(path.exists() for path in paths), tick)
         return [
             read_json(path)

@@ -146,7 +146,9 @@ def _sensitivity(comparison: Comparison) -> Figure | None:
         place = (lambda value: value) if is_numeric else values.index
         handles = []
         for number, (name, line) in enumerate(lines.items()):
-            style: Any = (styles.get(name) or _style(number)) | ({} if is_numeric else {"linestyle": "none"})
+            # A line that is not one variant's must not borrow a variant's colour.
+            plain = _style(number) | {"color": "0.3", "linestyle": _DASHES[number % len(_DASHES)]}
+            style: Any = styles.get(name, plain) | ({} if is_numeric else {"linestyle": "none"})
             best = sorted((place(value), sign * max(sign * x for x in scores)) for value, scores in line.items())
             handles += axes.plot(*zip(*best, strict=True), **style)
             others = [(place(value), score) for value, scores in line.items() for score in scores]

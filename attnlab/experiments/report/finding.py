@@ -63,9 +63,9 @@ def _of_the_leader(comparison: Comparison) -> list[str]:
         return [f"{leader.name} has the best {what}, but one seed cannot separate it from the others.", detail, *more]
     if comparison.winner:
         others = f"each of the other {count - 1} variants" if count > 2 else comparison.scored[1].name
-        return [f"{leader.name} is best: it clearly beats {others}.", detail]
+        return [f"{leader.name} has the best {what}, and clearly beats {others}.", detail]
     rivals = _listing(comparison.rivals, "or")
-    return [f"{leader.name} has the best mean, but the data cannot separate it from {rivals}.", detail]
+    return [f"{leader.name} has the best mean {what}, but the data cannot separate it from {rivals}.", detail]
 
 
 def _of_the_baseline(comparison: Comparison) -> list[str]:
