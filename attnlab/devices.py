@@ -1,7 +1,10 @@
 """The local devices: what suits them, and how work is spread over them."""
 
 import contextlib
+import functools
+import importlib.util
 import os
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,6 +44,21 @@ def memory_bytes() -> int:
     return stats.get("bytes_limit") or host.memory_bytes() // jax.local_device_count()
 
 
+@functools.cache
+def peak_flops(dtype: Any) -> float:
+    """The most that all devices reach in a large matrix product. Measured, so that it holds for any device."""
+    size, count = 512 if on_cpu() else 8192, jax.local_device_count()
+    square = jax.pmap(lambda shift: jnp.sin(jnp.arange(size**2) + shift).reshape(size, size).astype(dtype))(
+        np.arange(count)
+    )
+    multiply, seconds = jax.pmap(lambda x: x @ x @ x.T), []
+    for _ in range(6):
+        started = time.perf_counter()
+        multiply(square).block_until_ready()
+        seconds.append(time.perf_counter() - started)
+    return count * 4 * size**3 / min(seconds)
+
+
 def describe() -> str:
     return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
 
@@ -53,9 +71,17 @@ def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> 
     ampere = ampere and float(device.compute_capability) >= 8
     automatic = "bfloat16" if ampere or device.platform == "tpu" else "float32"
     precision = automatic if train.precision == "auto" else train.precision
+    if train.attention == "plain":
+        return Compute(jnp.dtype(precision), "plain")
     # cuDNN's attention cannot be mapped over members.
     has_cudnn = ampere and precision == "bfloat16" and members == 1
-    return Compute(jnp.dtype(precision), train.attention if has_cudnn else "xla")
+    usual: Any = "auto" if has_cudnn else "xla"
+    attention = train.attention if has_cudnn else usual
+    if train.attention == "pallas":
+        attention = "pallas" if ampere and importlib.util.find_spec("jax.experimental.pallas.triton") else usual
+    # A CPU wants tiles that stay in its cache. An accelerator needs them only to fit its memory.
+    tile, most_logits = (128, 2**25) if device.platform == "cpu" else (1024, 2**30 // members)
+    return Compute(jnp.dtype(precision), attention, tile, most_logits)
 
 
 def compiler_options() -> dict[str, Any]:
@@ -84,7 +110,7 @@ def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
 
 
 class RowMap:
-    """Compiles `function(params, batch)` once for each shape, and gives each device a share of the batch's rows."""
+    """Compiles `function(params, batch)` once for each shape, and deals the batch's rows to the devices in turn."""
 
     def __init__(self, function: Callable[[Any, Any], Any]) -> None:
         self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0))
@@ -93,12 +119,14 @@ class RowMap:
     def __call__(self, params: Any, batch: Any) -> Any:
         count, rows = jax.local_device_count(), len(jax.tree.leaves(batch)[0])
         share = -(-rows // count)
-        shards = jax.tree.map(lambda x: pad_rows(x, count * share).reshape(count, share, *x.shape[1:]), batch)
+        shards = jax.tree.map(
+            lambda x: pad_rows(x, count * share).reshape(share, count, *x.shape[1:]).swapaxes(0, 1), batch
+        )
         shapes = tuple(x.shape for x in jax.tree.leaves(shards))
         if shapes not in self.compiled:
             self.compiled[shapes] = self._mapped.lower(params, shards).compile(compiler_options())
         result = self.compiled[shapes](params, shards)
-        return jax.tree.map(lambda x: np.asarray(x).reshape(count * share, *x.shape[2:])[:rows], result)
+        return jax.tree.map(lambda x: np.asarray(x).swapaxes(0, 1).reshape(count * share, *x.shape[2:])[:rows], result)
 
 
 class OutOfMemory(UserError):

@@ -123,7 +123,9 @@ class Probe:
     def fusion(self) -> None:
         """The fused path and its shortcuts give the plain path's logits and gradients."""
         packed = pack_by_hand([_SOURCES]), pack_by_hand([_TARGETS])
-        _expect_close(self._run(*packed, compute=Compute(attention="emulated")), self._run(*packed), "fused results")
+        _expect_close(
+            self._run(*packed, compute=Compute(attention="emulated", tile=4)), self._run(*packed), "fused results"
+        )
 
     @property
     def _far(self) -> int:

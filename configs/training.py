@@ -63,8 +63,8 @@ class TrainConfig(Section):
     precision: Literal["auto", "bfloat16", "float32"] = setting(
         "auto", COMPILE, "The type of activations; auto is bfloat16 on a TPU and on a GPU from Ampere on."
     )
-    attention: Literal["auto", "xla", "cudnn"] = setting(
-        "auto", COMPILE, "The attention kernel; auto is cuDNN where it is faster."
+    attention: Literal["auto", "xla", "cudnn", "pallas", "plain"] = setting(
+        "auto", COMPILE, "The attention kernel. auto is cuDNN where it is faster; plain turns off every fast path."
     )
 
     def validates_at(self, step: int) -> bool:

@@ -8,9 +8,11 @@ from configs.models import DecoderConfig
 from model.cache import Cache, Memory
 from model.compute import Compute
 from model.dropout import Noise, dropout
-from model.kernels import cudnn_attention
+from model.kernels import fast_attention
+from model.kernels.problem import Problem
 from model.linear import Linear
 from model.placement import Placement
+from model.sequences import Mask
 
 
 def attention_weights(
@@ -23,6 +25,15 @@ def attention_weights(
     # A finite floor, because a softmax over nothing but -inf is NaN.
     weights_BHTS = jax.nn.softmax(jnp.where(mask_BTS[:, None], scores_BHTS, -1e30))
     return jnp.where(mask_BTS[:, None], weights_BHTS, 0).astype(query_BHTK.dtype)
+
+
+def attend(problem: Problem) -> tuple[jax.Array, jax.Array]:
+    """Equation 1, and its weights. Every kernel must equal this."""
+    weights_BHTS = attention_weights(
+        problem.query_BHTK, problem.key_BHSK, problem.d_k, problem.mask.dense_BTS, problem.bias.dense_BHTS
+    )
+    weights_BHTS = dropout(weights_BHTS, problem.noise, problem.place, problem.numbering)
+    return head_product(weights_BHTS, problem.value_BHSV), weights_BHTS
 
 
 def head_product(left: jax.Array, right: jax.Array, dtype: jax.typing.DTypeLike | None = None) -> jax.Array:
@@ -49,39 +60,29 @@ class MultiHeadAttention(nn.Module):
         heads = self.config.key_heads
         return Memory(_split_heads(self.key(x_BSD), heads), _split_heads(self.value(x_BSD), heads))
 
-    def cross_attend(self, x_BTD: jax.Array, memory: Memory, mask_BTS: jax.Array, noise: Noise | None) -> jax.Array:
-        return self._attend(_split_heads(self.query(x_BTD), self.config.heads), memory, mask_BTS, noise)
+    def cross_attend(self, x_BTD: jax.Array, memory: Memory, mask: Mask, noise: Noise | None) -> jax.Array:
+        problem = self._problem(_split_heads(self.query(x_BTD), self.config.heads), memory, mask, noise)
+        return self._combine(fast_attention.heads(self.compute, problem, attend))
 
     def self_attend(
-        self, x_BTD: jax.Array, mask_BTS: jax.Array, noise: Noise | None, place: Placement, cache: Cache | None
-    ) -> tuple[jax.Array, Cache]:
-        """Attends to `x` itself and to whatever `cache` holds, and returns a cache of both."""
+        self, x_BTD: jax.Array, mask: Mask, noise: Noise | None, place: Placement, cache: Cache | None
+    ) -> tuple[jax.Array, Memory]:
+        """Attends to `x` itself and to whatever `cache` holds, and returns the memory of both."""
         query_BHTK = _split_heads(self.query(x_BTD), self.config.heads)
-        query_BHTK, new = place.mark(query_BHTK, self.memory(x_BTD), x_BTD, mask_BTS, cache)
-        cache = Cache(new, jnp.int32(x_BTD.shape[1])) if cache is None else cache.append(new)
-        bias_BHTS = place.score_term(query_BHTK, new, cache.memory, mask_BTS)
-        return self._attend(query_BHTK, cache.memory, mask_BTS, noise, bias_BHTS, place), cache
+        query_BHTK, new = place.mark(query_BHTK, self.memory(x_BTD), x_BTD, mask.dense_BTS, cache)
+        memory = new if cache is None else cache.holding(new)
+        bias = place.score_term(query_BHTK, new, memory, mask.dense_BTS)
+        problem = self._problem(query_BHTK, memory, mask, noise)._replace(bias=bias)
+        if place.encoding.needs_weights:
+            return self._combine(place.add_value_term(*attend(problem))), memory
+        return self._combine(fast_attention.heads(self.compute, problem, attend)), memory
 
-    def _attend(
-        self,
-        query_BHTK: jax.Array,
-        memory: Memory,
-        mask_BTS: jax.Array,
-        noise: Noise | None,
-        bias_BHTS: jax.Array | None = None,
-        place: Placement | None = None,
-    ) -> jax.Array:
-        d_k, rate = self.config.d_k, self.config.attention_dropout
+    def _problem(self, query_BHTK: jax.Array, memory: Memory, mask: Mask, noise: Noise | None) -> Problem:
+        rate = self.config.attention_dropout
         noise = noise._replace(rate=rate) if noise is not None and rate else None
-        needs_weights = noise is not None or (place is not None and place.encoding.needs_weights)
-        if not needs_weights and cudnn_attention.applies(self.compute, query_BHTK, memory):
-            heads_BHTV = cudnn_attention.attend(self.compute, query_BHTK, memory, d_k, mask_BTS, bias_BHTS)
-        else:
-            weights_BHTS = attention_weights(query_BHTK, memory.key_BHSK, d_k, mask_BTS, bias_BHTS)
-            weights_BHTS = dropout(weights_BHTS, noise, self.path)
-            heads_BHTV = head_product(weights_BHTS, memory.value_BHSV)
-            if place is not None:
-                heads_BHTV = place.add_value_term(heads_BHTV, weights_BHTS)
+        return Problem(query_BHTK, memory.key_BHSK, memory.value_BHSV, self.config.d_k, mask, noise, self.path)
+
+    def _combine(self, heads_BHTV: jax.Array) -> jax.Array:
         heads_BTHV = heads_BHTV.swapaxes(1, 2)
         return self.output(heads_BTHV.reshape(*heads_BTHV.shape[:2], -1))
 

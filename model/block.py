@@ -13,13 +13,14 @@ from model.dropout import Noise, dropout
 from model.kernels.relu import relu
 from model.linear import Linear
 from model.placement import Placement
+from model.sequences import Mask
 
 
 class Source(NamedTuple):
     """What a block cross-attends to."""
 
     memory: Memory
-    mask_BTS: jax.Array
+    mask: Mask
 
 
 def make_norm(config: DecoderConfig, compute: Compute) -> nn.Module:
@@ -79,20 +80,20 @@ class Block(nn.Module):
     def __call__(
         self,
         x_BTD: jax.Array,
-        mask_BTS: jax.Array,
+        mask: Mask,
         place: Placement,
         noise: Noise | None,
         source: Source | None = None,
         cache: Cache | None = None,
-    ) -> tuple[jax.Array, Cache]:
+    ) -> tuple[jax.Array, Memory]:
         y = self.self_attention_residual.read(x_BTD)
-        y, cache = self.self_attention.self_attend(y, mask_BTS, noise, place, cache)
+        y, memory = self.self_attention.self_attend(y, mask, noise, place, cache)
         x_BTD = self.self_attention_residual.add(x_BTD, y, noise)
 
         if source is not None:
             y = self.cross_attention_residual.read(x_BTD)
-            y = self.cross_attention.cross_attend(y, source.memory, source.mask_BTS, noise)
+            y = self.cross_attention.cross_attend(y, source.memory, source.mask, noise)
             x_BTD = self.cross_attention_residual.add(x_BTD, y, noise)
 
         y = self.mlp(self.mlp_residual.read(x_BTD))
-        return self.mlp_residual.add(x_BTD, y, noise), cache
+        return self.mlp_residual.add(x_BTD, y, noise), memory

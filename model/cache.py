@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 
 class Memory(NamedTuple):
@@ -16,21 +15,28 @@ class Memory(NamedTuple):
     terms_BSF: Any = None
     sums_BSF: Any = None
 
+    def resized(self, kept: int, free: int) -> "Memory":
+        """The first `kept` slots, then empty ones."""
+        return jax.tree.map(lambda x: jnp.pad(x[..., :kept, :], [(0, 0)] * (x.ndim - 2) + [(0, free), (0, 0)]), self)
+
+    def turned(self) -> "Memory":
+        """With Kᵀ for K. Decoding keeps that between steps, since a CPU would otherwise transpose K at each."""
+        return self._replace(key_BHSK=self.key_BHSK.swapaxes(2, 3))
+
 
 class Cache(NamedTuple):
-    """A memory of fixed size whose first `used` slots are written."""
+    """A memory of fixed size, and the slots that the tokens now being decoded will take."""
 
     memory: Memory
-    used: jax.Array
+    slots_BT: jax.Array
 
-    @classmethod
-    def holding(cls, memory: Memory, used: int, free: int) -> "Cache":
-        """The first `used` slots of `memory`, then empty ones."""
-        grown = jax.tree.map(lambda x: jnp.pad(x[..., :used, :], [(0, 0)] * (x.ndim - 2) + [(0, free), (0, 0)]), memory)
-        return cls(grown, jnp.int32(used))
+    def holding(self, new: Memory) -> Memory:
+        memory = jax.tree.map(lambda old, part: written(old, part, self.slots_BT), self.memory, new)
+        write_turned = jax.vmap(lambda old, part, slots_T: old.at[..., slots_T].set(part, mode="drop"))
+        key_BHKS = write_turned(self.memory.turned().key_BHSK, new.turned().key_BHSK, self.slots_BT)
+        return memory._replace(key_BHSK=key_BHKS).turned()
 
-    def append(self, new: Memory) -> "Cache":
-        memory = jax.tree.map(
-            lambda x, part: lax.dynamic_update_slice_in_dim(x, part, self.used, x.ndim - 2), self.memory, new
-        )
-        return Cache(memory, self.used + new.key_BHSK.shape[2])
+
+@jax.vmap
+def written(old: jax.Array, new: jax.Array, slots_T: jax.Array) -> jax.Array:
+    return old.at[..., slots_T, :].set(new, mode="drop")

@@ -9,6 +9,9 @@ import jax.numpy as jnp
 @dataclasses.dataclass(frozen=True)
 class Compute:
     dtype: Any = jnp.float32  # Of activations. Parameters are always float32.
-    # "cudnn" uses cuDNN for every shape that it accepts, and "auto" for those where it is also faster.
-    # Two serve only checks: "emulated" is the cuDNN branch computed by XLA, and "plain" is "xla" with no shortcut.
-    attention: Literal["xla", "cudnn", "auto", "emulated", "plain"] = "xla"
+    # "cudnn" uses cuDNN for every shape that it accepts, and "auto" for those where it is also faster. "pallas" is our
+    # own kernel. "plain" is "xla" with no shortcut, and "emulated", for checks, is the cuDNN branch computed by XLA.
+    attention: Literal["xla", "cudnn", "auto", "pallas", "plain", "emulated"] = "xla"
+    tile: int = 0  # A sequence of more than two tiles of this many queries is attended to tile by tile. 0 is never.
+    most_logits: int = 2**62  # That training holds at once.
+    interpret: bool = False  # Runs Pallas kernels without a GPU, slowly.

@@ -13,16 +13,17 @@ from model.token_model import TokenModel
 
 
 class DecoderOnly(TokenModel):
-    def __call__(self, source: Sequences | None, target: Sequences, chance: Chance = None) -> jax.Array:
-        """Logits [B, T, V] for the token after each of `target`, which the caller has shifted right."""
+    def outputs(self, source: Sequences | None, target: Sequences, chance: Chance) -> jax.Array:
         text, slots_BT = (target, None) if source is None else join(source, target)
         x_BTD, _ = self.decoder(self.embed("target", text.tokens), text.positions, text.segments, None, chance)
-        if slots_BT is not None:
-            x_BTD = jnp.take_along_axis(x_BTD, slots_BT[..., None], axis=1)
-        return self.logits(x_BTD, chance)
+        return x_BTD if slots_BT is None else jnp.take_along_axis(x_BTD, slots_BT[..., None], axis=1)
 
-    def start(self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None) -> DecoderState:
-        return self.decoder.start(self.embed("target", source.tokens), source.segments, None, hypotheses, length, draw)
+    def start(
+        self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None, free: int | None = None
+    ) -> DecoderState:
+        return self.decoder.start(
+            self.embed("target", source.tokens), source.segments, None, hypotheses, length, draw, free
+        )
 
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:

@@ -21,21 +21,31 @@ class Noise(NamedTuple):
     batch_key_2: Any = None  # The same for every row, on every device.
 
 
-def dropout(x: jax.Array, noise: Noise | None, place: tuple[str, ...]) -> jax.Array:
-    """Zeroes each element with probability `noise.rate` and scales up the rest. No noise means evaluation."""
+def dropout(x: jax.Array, noise: Noise | None, place: tuple[str, ...], numbering: Any = None) -> jax.Array:
+    """Zeroes each element with probability `noise.rate` and scales up the rest. No noise means evaluation.
+
+    If x is part of a larger array, `numbering` gives the index that each element of a row has there.
+    """
     if noise is None:
         return x
+    if numbering is None:
+        numbering = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(x.shape[1:])
     rate = jnp.asarray(noise.rate, jnp.float32)
-    keep = _uniform_24_bits(noise.keys_B2, "/".join(place), x.shape) >= (rate * 2**24).astype(jnp.uint32)
+    offset, flips = salted(noise, place).T.reshape(2, -1, *[1] * (x.ndim - 1))
+    keep = keeps(numbering.astype(jnp.uint32), offset, flips, rate)
     # Scaled in float32: bfloat16 would round 1 / 0.9 to 1.109, and shrink every activation in training.
     return jnp.where(keep, x.astype(jnp.float32) * (1 / (1 - rate)), 0).astype(x.dtype)
 
 
-def _uniform_24_bits(keys_B2: jax.Array, place: str, shape: tuple[int, ...]) -> jax.Array:
-    salt = np.array([zlib.crc32(place.encode()), zlib.crc32(place[::-1].encode())], np.uint32)
-    offset, flips = (keys_B2 ^ salt).T.reshape(2, -1, *[1] * (len(shape) - 1))
-    bits = jnp.arange(math.prod(shape[1:]), dtype=jnp.uint32).reshape(shape[1:]) + offset
+def salted(noise: Noise, place: tuple[str, ...]) -> jax.Array:
+    """Each row's key for one place in the model."""
+    name = "/".join(place)
+    return noise.keys_B2 ^ np.array([zlib.crc32(name.encode()), zlib.crc32(name[::-1].encode())], np.uint32)
+
+
+def keeps(index: jax.Array, offset: jax.Array, flips: jax.Array, rate: Any) -> jax.Array:
+    bits = index + offset
     # The shifts and multipliers are those of Chris Wellons's lowbias32 hash.
     bits = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D) ^ flips
     bits = (bits ^ (bits >> 15)) * np.uint32(0x846CA68B)
-    return bits >> 8
+    return bits >> 8 >= jnp.uint32(jnp.float32(rate) * 2**24)

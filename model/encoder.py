@@ -2,7 +2,7 @@
 
 import jax
 
-from model.sequences import segment_mask
+from model.sequences import Mask
 from model.stack import Chance, Stack
 
 
@@ -11,4 +11,4 @@ class Encoder(Stack):
 
     def __call__(self, x_BSD: jax.Array, positions_BS: jax.Array, segments_BS: jax.Array, chance: Chance) -> jax.Array:
         ids_BS = self.position_ids(positions_BS, segments_BS, chance)
-        return self.run(x_BSD, ids_BS, segment_mask(segments_BS, segments_BS), chance)[0]
+        return self.run(x_BSD, ids_BS, Mask.of(segments_BS, segments_BS), chance)[0]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from model.cache import Cache, Memory
+from model.bias import Bias
+from model.cache import Cache, Memory, written
 from model.positions.base import Content, Position
 
 
@@ -13,7 +14,7 @@ class Placement(NamedTuple):
     encoding: Position
     query_BT: jax.Array
     key_BS: jax.Array  # Of every key that is attended to, cached or new.
-    bias: jax.Array | None  # From `position_bias`.
+    bias: Bias  # The part that depends on positions alone.
     layer: int
 
     def mark(
@@ -26,36 +27,19 @@ class Placement(NamedTuple):
         if (terms_BTF := self.encoding.running_term(x_BTD)) is not None:
             # The mask knows which tokens precede each one, whether rows are packed or hypotheses share a cache.
             terms_BTF = terms_BTF.astype(jnp.float32)
-            visible_BSF = terms_BTF if cache is None else cache.memory.terms_BSF
+            visible_BSF = terms_BTF if cache is None else written(cache.memory.terms_BSF, terms_BTF, cache.slots_BT)
             sums_BTF = jnp.matmul(mask_BTS.astype(jnp.float32), visible_BSF, precision="highest")
-            new = new._replace(terms_BSF=terms_BTF, sums_BSF=sums_BTF if cache is None else sums_BTF + terms_BTF)
+            new = new._replace(terms_BSF=terms_BTF, sums_BSF=sums_BTF)
         return query_BHTK.astype(dtype), new
 
-    def score_term(self, query_BHTK: jax.Array, new: Memory, memory: Memory, mask_BTS: jax.Array) -> jax.Array | None:
+    def score_term(self, query_BHTK: jax.Array, new: Memory, memory: Memory, mask_BTS: jax.Array) -> Bias:
         key_BHSK = jnp.repeat(memory.key_BHSK, query_BHTK.shape[1] // memory.key_BHSK.shape[1], axis=1)
         content = Content(query_BHTK, key_BHSK, mask_BTS, self.layer, new.sums_BSF, memory.sums_BSF)
         score = self.encoding.score(self.query_BT, self.key_BS, content)
-        if self.bias is None or score is None:
-            return score if self.bias is None else self.bias
-        return self.bias + score
+        if score is None:
+            return self.bias
+        return Bias(score if self.bias.dense_BHTS is None else self.bias.dense_BHTS + score)
 
     def add_value_term(self, heads_BHTV: jax.Array, weights_BHTS: jax.Array) -> jax.Array:
         term_BHTV = self.encoding.value(weights_BHTS, self.query_BT, self.key_BS)
         return heads_BHTV if term_BHTV is None else heads_BHTV + term_BHTV.astype(heads_BHTV.dtype)
-
-
-def position_bias(encoding: Position, query_BT: jax.Array, key_BS: jax.Array, consecutive: bool) -> jax.Array | None:
-    """The encoding's bias, as [B or 1, H, T, S]. `consecutive` says that slots of a sequence differ as positions do."""
-    params, head = encoding.bias_params(), jnp.arange(encoding.site.heads)[None, :, None, None]
-    by_offset, length = consecutive and encoding.shift_invariant, query_BT.shape[1]
-    if by_offset:
-        query_BT, key_BS = jnp.full((1, 1), length - 1), jnp.arange(2 * length)[None]
-    bias = encoding.bias(params, query_BT[:, None, :, None], key_BS[:, None, None, :], head)
-    if bias is None:
-        return None
-    bias = jnp.broadcast_to(bias, (len(query_BT), head.size, query_BT.shape[1], key_BS.shape[1]))
-    if not by_offset:
-        return bias
-    # Rows of 2T offsets, read again as rows of 2T - 1, each slip by one. Unlike indexing, this has a cheap gradient.
-    flat = jnp.broadcast_to(bias, (1, head.size, length, 2 * length)).reshape(1, head.size, -1)
-    return flat[..., :-length].reshape(1, head.size, length, -1)[..., length - 1 :]

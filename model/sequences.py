@@ -27,9 +27,20 @@ def segment_mask(query_segments_BT: jax.Array, key_segments_BS: jax.Array) -> ja
     return (query_segments_BT[:, :, None] == key_segments_BS[:, None, :]) & (key_segments_BS[:, None, :] > 0)
 
 
-def causal_mask(segments_BT: jax.Array) -> jax.Array:
-    """The segment mask, less every key that comes after its query (section 3.2.3)."""
-    return jnp.tril(segment_mask(segments_BT, segments_BT))
+class Mask(NamedTuple):
+    """Which keys each query may see. Under `jit`, the form that a kernel does not read is never computed."""
+
+    dense_BTS: Any
+    # What it was made from, if from segments.
+    query_segments_BT: Any = None
+    key_segments_BS: Any = None
+    causal: bool = False
+
+    @classmethod
+    def of(cls, query_segments_BT: jax.Array, key_segments_BS: jax.Array, causal: bool = False) -> "Mask":
+        """A causal mask also hides every key that comes after its query (section 3.2.3)."""
+        same_BTS = segment_mask(query_segments_BT, key_segments_BS)
+        return cls(jnp.tril(same_BTS) if causal else same_BTS, query_segments_BT, key_segments_BS, causal)
 
 
 def join(first: Sequences, second: Sequences) -> tuple[Sequences, jax.Array]:

@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 
 from configs.models import DecoderConfig
+from model.bias import position_bias
 from model.block import Block, Source, make_norm
-from model.cache import Cache
+from model.cache import Cache, Memory
 from model.compute import Compute
 from model.dropout import Noise, dropout
 from model.encoding import Encoding
-from model.placement import Placement, position_bias
+from model.placement import Placement
 from model.positions.remapping import Draw
+from model.sequences import Mask
 
 # What is random in a forward pass: Noise in training, a Draw outside it, or nothing.
 Chance = Noise | Draw | None
@@ -44,12 +46,12 @@ class Stack(nn.Module):
         self,
         x_BTD: jax.Array,
         ids_BT: jax.Array,
-        mask_BTS: jax.Array,
+        mask: Mask,
         chance: Chance,
         sources: Sequence[Source] = (),
         caches: Sequence[Cache] = (),
         cached_ids_BS: jax.Array | None = None,
-    ) -> tuple[jax.Array, tuple[Cache, ...]]:
+    ) -> tuple[jax.Array, tuple[Memory, ...]]:
         """`sources` and `caches` have an entry for each layer, or none."""
         noise = chance if isinstance(chance, Noise) else None
         key_ids_BS = ids_BT if cached_ids_BS is None else cached_ids_BS
@@ -62,6 +64,6 @@ class Stack(nn.Module):
             own = index % len(self.positions)
             place = Placement(self.positions[own], ids_BT, key_ids_BS, biases[own], index)
             source, cache = sources[index] if sources else None, caches[index] if caches else None
-            x_BTD, cache = layer(x_BTD, mask_BTS, place, noise, source, cache)
-            written.append(cache)
+            x_BTD, memory = layer(x_BTD, mask, place, noise, source, cache)
+            written.append(memory)
         return self.norm(x_BTD) if self.config.norm == "pre" else x_BTD, tuple(written)

@@ -11,7 +11,10 @@ from model.compute import Compute
 from model.decoder import Decoder, DecoderState
 from model.dropout import Noise
 from model.encoding import Encoding, Own, make_encoding
+from model.kernels.chunked_loss import summed_losses
+from model.kernels.cross_entropy import Losses, plain_cross_entropy
 from model.positions.base import Site
+from model.sequences import Sequences
 from model.stack import Chance
 
 
@@ -43,20 +46,37 @@ class TokenModel(nn.Module):
         self.tables = {role: tables[name] for role, name in names.items()}
         self.decoder = Decoder(self.config, self.compute, self.encodings()["decoder"])
 
+    def __call__(self, source: Sequences | None, target: Sequences, chance: Chance = None) -> jax.Array:
+        """Logits [B, T, V] for the token after each of `target`, which the caller has shifted right."""
+        return self.logits(self.outputs(source, target, chance))
+
+    def outputs(self, source: Any, target: Sequences, chance: Chance) -> jax.Array:
+        """The decoder's last vector for each of `target`."""
+        raise NotImplementedError
+
+    def losses(
+        self, source: Sequences | None, target: Sequences, labels_BT: jax.Array, smoothing: Any, noise: Noise
+    ) -> Losses:
+        """The smoothed loss and the negative log-likelihood, each summed over the target's tokens."""
+        x_BTD, real_BT = self.outputs(source, target, noise), target.segments > 0
+        if self.compute.attention == "plain":
+            smoothed_BT, nll_BT = plain_cross_entropy(self.logits(x_BTD), labels_BT, smoothing)
+            return smoothed_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)
+        x_ND, table_VD = x_BTD.reshape(real_BT.size, -1), self.tables["output"].embedding
+        return summed_losses(x_ND, table_VD, labels_BT.ravel(), real_BT.ravel(), smoothing, self.compute.most_logits)
+
     def extend(
         self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array
     ) -> tuple[jax.Array, DecoderState]:
         x_BND, state = self.decoder.extend(state, self.embed("target", tokens_BN), parents_BN)
-        return self.logits(x_BND, None), state
+        return self.logits(x_BND), state
 
     def embed(self, role: str, tokens: jax.Array) -> jax.Array:
         return self.tables[role](tokens) * (self.config.width**0.5 if self.config.scale_embeddings else 1.0)
 
-    def logits(self, x_BTD: jax.Array, chance: Chance) -> jax.Array:
-        # Logits are training's largest array, so it leaves them in the compute type. Scores need float32.
-        dtype = x_BTD.dtype if isinstance(chance, Noise) else jnp.float32
+    def logits(self, x_BTD: jax.Array) -> jax.Array:
         table_VD = self.tables["output"].embedding.astype(x_BTD.dtype)
-        return jnp.einsum("BTD,VD->BTV", x_BTD, table_VD, preferred_element_type=dtype)
+        return jnp.einsum("BTD,VD->BTV", x_BTD, table_VD, preferred_element_type=jnp.float32)
 
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:

@@ -22,19 +22,19 @@ class Transformer(TokenModel):
         super().setup()
         self.encoder = Encoder(self.config, self.compute, self.encodings()["encoder"])
 
-    def __call__(self, source: Sequences, target: Sequences, chance: Chance = None) -> jax.Array:
-        """Logits [B, T, V] for the token after each of `target`, which the caller has shifted right."""
+    def outputs(self, source: Sequences, target: Sequences, chance: Chance) -> jax.Array:
         x_BTD = self.embed("target", target.tokens)
-        x_BTD, _ = self.decoder(x_BTD, target.positions, target.segments, self.encode(source, chance), chance)
-        return self.logits(x_BTD, chance)
+        return self.decoder(x_BTD, target.positions, target.segments, self.encode(source, chance), chance)[0]
 
     def encode(self, source: Sequences, chance: Chance = None) -> Encoded:
         x_BSD = self.encoder(self.embed("source", source.tokens), source.positions, source.segments, chance)
         return self.decoder.read_source(x_BSD, source.segments)
 
-    def start(self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None) -> DecoderState:
+    def start(
+        self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None, free: int | None = None
+    ) -> DecoderState:
         nothing_BT = source.segments[:, :0]
-        return self.decoder.start(nothing_BT, nothing_BT, self.encode(source, draw), hypotheses, length, draw)
+        return self.decoder.start(nothing_BT, nothing_BT, self.encode(source, draw), hypotheses, length, draw, free)
 
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:

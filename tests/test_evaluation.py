@@ -11,6 +11,7 @@ from attnlab.cli.score_table import score_table
 from attnlab.data.sources import Pair
 from attnlab.plots import draw_lengths
 from attnlab.runs.directory import RunDirectory
+from attnlab.tasks import inference
 from attnlab.tasks.inference import ToGenerate
 from attnlab.tasks.text_metrics import bleu_tokenizer_for, text_metrics
 from attnlab.tasks.translation import Translation
@@ -67,6 +68,15 @@ def test_decoding_compiles_once_for_each_length_bucket(trained):
     assert len(run.task.inference.searcher.compiled) == 2
     assert run.predict(texts[::-1]) == first[::-1]
     assert len(run.task.inference.searcher.compiled) == 2
+
+
+def test_a_beam_that_overflows_the_small_cache_is_searched_again(trained, monkeypatch):
+    texts, settings = ["one two three four five six", "two", "six one four"] * 3, {"beam": 4, "batch_tokens": 128}
+    expected = attnlab.load(trained, **settings).predict(texts)
+    monkeypatch.setattr(inference, "_SPARE_SLOTS", -15)  # Leaves 8 slots.
+    run = attnlab.load(trained, **settings)
+    assert run.predict(texts) == expected
+    assert run.task.inference.roomy_searcher.compiled
 
 
 def test_a_generated_line_break_stays_inside_its_line_and_the_cut_is_reported(trained, capsys):

@@ -1,3 +1,5 @@
+import importlib.util
+import re
 import types
 
 import jax
@@ -8,12 +10,15 @@ import pytest
 from attnlab.devices import choose_compute
 from configs.training import TrainConfig
 from model.attention import attention_weights
-from model.cache import Memory
+from model.bias import Bias
 from model.compute import Compute
+from model.dropout import Noise
 from model.kernels import cudnn_attention
+from model.kernels.chunked_loss import summed_losses
 from model.kernels.cross_entropy import lean_cross_entropy, plain_cross_entropy
+from model.kernels.problem import Problem
 from model.kernels.relu import relu
-from model.sequences import segment_mask
+from model.sequences import Mask, segment_mask
 from tests.toys import assert_trees_close, random_model, rows
 
 RANDOM = np.random.default_rng(0)
@@ -70,7 +75,9 @@ def test_cudnn_branch_equals_plain_attention_with_bias_and_queries_without_keys(
 
     assert_trees_close(
         values_and_gradients(
-            lambda q, k, v, bias: cudnn_attention.attend(Compute(attention="cudnn"), q, Memory(k, v), 8, mask, bias)
+            lambda q, k, v, bias: cudnn_attention.attend(
+                Compute(attention="cudnn"), Problem(q, k, v, 8, Mask(mask), bias=Bias(bias))
+            )
         ),
         values_and_gradients(lambda q, k, v, bias: attention_weights(q, k, 8, mask, bias) @ v),
     )
@@ -114,3 +121,78 @@ def test_each_device_gets_its_own_defaults(platform, version, capability, member
     device = types.SimpleNamespace(platform=platform, client=client, compute_capability=capability)
     compute = choose_compute(TrainConfig(), device, members)
     assert (compute.dtype.name, compute.attention) == expected
+
+
+@pytest.mark.parametrize("most_logits", [20, 50, 1000])
+def test_the_loss_in_chunks_equals_the_plain_one_for_each_member(most_logits):
+    x, table = np.float32(RANDOM.normal(size=(2, 7, 5))), np.float32(RANDOM.normal(size=(2, 11, 5)))
+    labels, real = RANDOM.integers(0, 11, 7), np.arange(7) != 3
+
+    def plain(x, table, smoothing):
+        return [each[real].sum() for each in plain_cross_entropy(x @ table.T, labels, smoothing)]
+
+    def chunked(x, table, smoothing):
+        return list(summed_losses(x, table, labels, real, smoothing, most_logits))
+
+    def results(loss):
+        tripled = jax.grad(lambda *inputs: 3 * loss(*inputs)[0], (0, 1))
+        return jax.jit(jax.vmap(lambda *inputs: (loss(*inputs), tripled(*inputs))))(x, table, np.float32([0, 0.2]))
+
+    assert_trees_close(results(chunked), results(plain))
+
+
+FAST = {"tiles": Compute(tile=16), "pallas": Compute(attention="pallas", interpret=True)}
+# Lengths that no tile divides, sequences that cross tiles, a tile of padding and a row of it.
+LONG = rows([[3] * 9, [4, 5] * 35], [], slots=85), rows([[6, 7, 8] * 23, [2, 9] * 4], [], slots=140)
+
+
+def training_gradient(model, source, target):
+    def loss(params, keys):
+        return model.apply(params, source, target, target.tokens, 0.1, Noise(keys, 0.1, keys[0]), method="losses")[0]
+
+    return jax.value_and_grad(loss)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "settings"),
+    [
+        ("tiles", {"position": "kerple", "encoder_position": "t5", "attention_dropout": 0.3, "kv_heads": 1}),
+        ("pallas", {"position": "kerple", "encoder_position": "t5", "attention_dropout": 0.3, "kv_heads": 1}),
+        ("tiles", {"family": "decoder", "position": "fire"}),
+        ("pallas", {"family": "decoder", "position": "pope", "value_size": 5}),
+    ],
+)
+def test_fast_attention_equals_the_plain_one_in_loss_and_gradients_for_each_member(kernel, settings):
+    layers = {"decoder_layers": 1} | ({} if "family" in settings else {"encoder_layers": 1})
+    model, variables = random_model(**settings | layers)
+    members = jax.tree.map(lambda x: np.abs(x) if x.size == 3 else x, variables)  # KERPLE's must be positive.
+    members, keys = (
+        jax.tree.map(lambda x: np.stack([x, x / 2]), members),
+        RANDOM.integers(99, size=(2, 2, 2), dtype=np.uint32),
+    )
+    fast, plain = (
+        jax.jit(jax.vmap(training_gradient(model.clone(compute=compute), *LONG)))(members, keys)
+        for compute in (FAST[kernel], Compute(attention="plain"))
+    )
+    assert_trees_close(fast, plain, atol=2e-4)
+
+
+@pytest.mark.parametrize("position", ["alibi", "t5", "fire"])
+@pytest.mark.parametrize("kernel", FAST)
+def test_no_array_grows_with_the_square_of_the_length(kernel, position):
+    compute = Compute(attention=FAST[kernel].attention, tile=16, interpret=True)
+    model, variables = random_model(family="decoder", position=position, decoder_layers=1, compute=compute)
+    row = rows([[1] * 1000], slots=1000)
+    lowered = jax.jit(training_gradient(model, None, row)).lower(variables, np.zeros((1, 2), np.uint32))
+    assert not re.search(r"10\d\dx(10|19|20)\d\dx", lowered.as_text())
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("jax.experimental.pallas.triton"), reason="this jax has no Triton")
+def test_the_pallas_kernels_lower_for_cuda_under_vmap():
+    compute = Compute(jnp.bfloat16, "pallas")
+    model, variables = random_model(
+        position="t5", attention_dropout=0.1, kv_heads=1, encoder_layers=1, decoder_layers=1, compute=compute
+    )
+    step = jax.jit(jax.vmap(training_gradient(model, *LONG), (None, 0)))
+    text = step.trace(variables, np.zeros((2, 2, 2), np.uint32)).lower(lowering_platforms=("cuda",)).as_text()
+    assert text.count("xla.gpu.triton") == 4 + 4 + 3  # Cross-attention has no bias, and so no kernel for its gradient.

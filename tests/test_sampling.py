@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from attnlab.decoding.sampling import with_sampling
-from attnlab.decoding.search import search
+from attnlab.decoding.sampling import sampling_state, with_sampling
+from attnlab.decoding.search import advance, begin
 from configs.decoding import DecodeConfig
 
 PROBABILITIES = np.array([0.4, 0.1, 0.3, 0.05, 0.15])  # Token 0 is the end.
@@ -19,10 +19,11 @@ def sample(**settings):
         return jnp.tile(jnp.log(PROBABILITIES), (ROWS, 1, 1)), state
 
     keys = jnp.stack([jnp.zeros(ROWS, jnp.uint32), jnp.arange(ROWS, dtype=jnp.uint32)], axis=1)
-    step, state = with_sampling(extend, (), keys, 0, config)
-    return np.asarray(
-        jax.jit(lambda: search(step, state, jnp.zeros(ROWS, int), jnp.full(ROWS, 2), 2, 0, config))().tokens_BT
+    step, search = (
+        with_sampling(extend, 0, config),
+        begin(sampling_state((), keys), keys[:, 0].astype(int), jnp.full(ROWS, 2), 2, 1),
     )
+    return np.asarray(jax.jit(lambda: advance(advance(search, step, 0, config), step, 0, config))().best.tokens_BT)
 
 
 @pytest.mark.parametrize(

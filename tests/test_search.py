@@ -10,28 +10,41 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attnlab.decoding.search import search
+from attnlab.decoding.queue import search_queue
+from attnlab.decoding.search import advance, begin
+from attnlab.decoding.top import best_continuations
 from configs.decoding import DecodeConfig
 
 END = 0
+STEPS = []  # The rows that each step of a queue has paid for.
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _search(tables, limits, config):
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _search(tables, limits, config, rows=99):
+    def start(inputs):
+        zeros = jnp.zeros((len(inputs[1]), config.beam), jnp.int32)
+        return begin((inputs[0], zeros[:, :1], zeros), zeros[:, 0] + END, inputs[1], tables.shape[1], config.beam)
+
     def extend(state, tokens, parents):
         # The state holds each hypothesis's sum of tokens, so a search that loses track of parents goes wrong.
-        step, sums = state
+        own, step, sums = state
         sums = jnp.take_along_axis(sums, parents, axis=1) + tokens
-        return tables[jnp.arange(len(tables))[:, None], step, sums % tables.shape[2]], (step + 1, sums)
+        return own[jnp.arange(len(own))[:, None], step, sums % own.shape[2]], (own, step + 1, sums)
 
-    state = (0, jnp.zeros((len(tables), config.beam), jnp.int32))
-    return search(extend, state, jnp.full_like(limits, END), limits, tables.shape[1], END, config)
+    def counted(search):
+        if rows < 99:
+            jax.debug.callback(lambda: STEPS.append(rows))
+        return advance(search, extend, END, config)
+
+    return search_queue(start, counted, (tables, limits), len(limits), rows)
 
 
-def decode(tables, limits=None, **settings):
+def decode(tables, limits=None, rows=99, **settings):
     """For each row: its tokens, its score, and whether it ended."""
     tables = np.asarray(tables, np.float32)
-    best = _search(tables, np.array(limits or [tables.shape[1]] * len(tables), np.int32), DecodeConfig(**settings))
+    best = _search(
+        tables, np.array(limits or [tables.shape[1]] * len(tables), np.int32), DecodeConfig(**settings), rows
+    )
     return [(tokens[:n].tolist(), float(score), bool(ended)) for tokens, n, score, ended in zip(*best, strict=True)]
 
 
@@ -86,6 +99,29 @@ def test_a_row_gets_the_same_result_alone_and_beside_others(seed, limits):
     alone = [decode([table], [limit], beam=3)[0] for table, limit in zip(tables, limits, strict=True)]
     for (tokens, score, ended), together in zip(alone, decode(tables, limits, beam=3), strict=True):
         assert together == (tokens, pytest.approx(score, abs=1e-6), ended)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 16])
+def test_a_queue_gives_the_same_results_and_does_not_pay_for_finished_rows(rows):
+    tables, limits = [random_table(seed, steps=30, vocabulary=5) for seed in range(45)], [30, 0, 2, 2, 3] * 9
+    STEPS.clear()
+    queued = decode(tables, limits, rows, beam=3, min_length=30)
+    assert sum(STEPS) <= 1.2 * sum(limits) + 30 * (rows - 1) < 30 * len(limits)
+    assert queued == decode(tables, limits, beam=3, min_length=30)
+
+
+@pytest.mark.parametrize("vocabulary", [3, 131, 640])
+@given(seed=st.integers(0, 10**6))
+def test_ranking_by_blocks_equals_ranking_every_token(vocabulary, seed):
+    random, end = np.random.default_rng(seed), 2
+    logits, so_far = np.float32(random.normal(0, 3, (2, 4, vocabulary))), np.float32(random.normal(0, 1, (2, 4)))
+    logits[..., end] += 9 * random.integers(2, size=(2, 4))
+    totals = so_far[..., None] + np.array(jax.nn.log_softmax(logits))
+    live, parents, tokens, ending = jax.jit(best_continuations, static_argnums=2)(logits, so_far, end)
+    np.testing.assert_allclose(ending, totals[..., end], atol=1e-5)
+    totals[..., end] = -np.inf
+    np.testing.assert_allclose(live, -np.sort(-totals.reshape(2, -1))[:, :4], atol=1e-5)
+    np.testing.assert_allclose(live, totals[np.arange(2)[:, None], parents, tokens], atol=1e-5)
 
 
 def test_the_compiled_search_never_sorts_the_vocabulary():

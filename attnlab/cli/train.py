@@ -26,6 +26,7 @@ def main() -> None:
     flags.DEFINE_string("workdir", None, "The run's directory: a new one, or one to resume.", flag_values=parsed)
     flags.DEFINE_bool("json", False, "Print the final scores as one JSON object.", flag_values=parsed)
     flags.DEFINE_bool("dry_run", False, "Check the run and print its cost. Train nothing.", flag_values=parsed)
+    flags.DEFINE_bool("profile", False, "Trace a few steps, and say where their time went.", flag_values=parsed)
     command.define_trust_code(parsed)
     command.define_settings(parsed, every_setting())
 
@@ -56,7 +57,7 @@ def main() -> None:
         from attnlab.training.loop import Diverged
 
         try:
-            scores = attnlab.train(chosen, workdir)
+            scores = attnlab.train(chosen, workdir, profile=parsed.profile)
         except Diverged as error:
             command.fail(str(error), 1)
         print(json.dumps(scores) if parsed.json else score_table(scores))

@@ -9,17 +9,18 @@ from model.sequences import Sequences
 _SHORTEST_BUCKET = 32
 
 
-def sorted_batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[tuple[np.ndarray, int, int]]:
-    """For each batch: the indices of its inputs, its rows, and its slots, which are 32, 64, 128, ...
+def sorted_batches(lengths: Sequence[int], batch_tokens: int, queued: int = 1) -> Iterator[tuple[np.ndarray, int, int]]:
+    """For each batch: the indices of its inputs, longest first, its rows, and its slots, which are 32, 64, 128, ...
 
-    All batches of a bucket have one shape, so the last may have more rows than inputs.
+    All batches of a bucket have one shape, so the last may have more rows than inputs. A bucket that overflows one
+    batch comes `queued` batches at a time.
     """
-    order = np.argsort(lengths, kind="stable")
+    order = np.argsort(np.negative(lengths), kind="stable")
     buckets = 2 ** np.ceil(np.log2(np.maximum(np.take(lengths, order), _SHORTEST_BUCKET))).astype(np.int64)
     for slots in np.unique(buckets).tolist():
-        members = order[buckets == slots]
+        members, full = order[buckets == slots], max(1, batch_tokens // slots)
         # A few inputs get 1, 4, 16, ... rows, so that one sentence does not pay for a full batch.
-        rows = min(max(1, batch_tokens // slots), 4 ** (((len(members) - 1).bit_length() + 1) // 2))
+        rows = full * queued if len(members) > full else min(full, 4 ** (((len(members) - 1).bit_length() + 1) // 2))
         for first in range(0, len(members), rows):
             yield members[first : first + rows], rows, slots
 

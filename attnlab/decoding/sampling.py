@@ -10,22 +10,26 @@ from attnlab.decoding.search import Extend
 from configs.decoding import DecodeConfig
 
 
-def with_sampling(extend: Extend, state: Any, keys_B2: jax.Array, end: int, config: DecodeConfig) -> tuple[Extend, Any]:
-    """A step function and its state. A row's draws depend on its key and on nothing else in the batch."""
+def sampling_state(state: Any, keys_B2: jax.Array) -> Any:
+    return state, keys_B2, jnp.zeros(len(keys_B2), jnp.int32)
 
-    def noisy(counted: tuple[Any, jax.Array], tokens_BN: jax.Array, parents_BN: jax.Array) -> tuple[jax.Array, Any]:
-        state, step = counted
+
+def with_sampling(extend: Extend, end: int, config: DecodeConfig) -> Extend:
+    """A step function over a `sampling_state`. A row's draws depend on its key and on nothing else in the batch."""
+
+    def noisy(counted: Any, tokens_BN: jax.Array, parents_BN: jax.Array) -> tuple[jax.Array, Any]:
+        state, keys_B2, step_B = counted
         logits_BNV, state = extend(state, tokens_BN, parents_BN)
         # Search forbids an early end too, but by then it might be the only token left.
-        too_early_V = (jnp.arange(logits_BNV.shape[-1]) == end) & (step < config.min_length)
-        logits_BNV = truncate(jnp.where(too_early_V, -jnp.inf, logits_BNV) / config.temperature, config)
+        too_early_B1V = (jnp.arange(logits_BNV.shape[-1]) == end) & (step_B[:, None, None] < config.min_length)
+        logits_BNV = truncate(jnp.where(too_early_B1V, -jnp.inf, logits_BNV) / config.temperature, config)
 
-        def gumbel(key_data: jax.Array) -> jax.Array:
+        def gumbel(key_data: jax.Array, step: jax.Array) -> jax.Array:
             return jax.random.gumbel(jax.random.fold_in(jax.random.wrap_key_data(key_data), step), logits_BNV.shape[1:])
 
-        return logits_BNV + jax.vmap(gumbel)(keys_B2), (state, step + 1)
+        return logits_BNV + jax.vmap(gumbel)(keys_B2, step_B), (state, keys_B2, step_B + 1)
 
-    return noisy, (state, jnp.int32(0))
+    return noisy
 
 
 def truncate(logits: jax.Array, config: DecodeConfig) -> jax.Array:

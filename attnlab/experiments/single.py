@@ -18,14 +18,17 @@ from attnlab.training.program import Program
 from configs.schema import Config
 
 
-def train(config: Config, workdir: str | os.PathLike[str]) -> dict[str, Metrics]:
-    """Trains or resumes, and returns the best checkpoint's scores on `valid` and, if there is one, on `test`."""
+def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = False) -> dict[str, Metrics]:
+    """Trains or resumes, and returns the best checkpoint's scores on `valid` and, if there is one, on `test`.
+
+    `profile` traces a few early steps, and says where their time went.
+    """
     devices.configure()
     directory = RunDirectory(workdir)
     directory.check_ownership()
     with directory.locked():
         launch = check_launch(config, directory)
-        [member] = train_group(Program(launch), [launch], draw_loss_curve)
+        [member] = train_group(Program(launch), [launch], draw_loss_curve, profile=profile)
         if member.diverged:
             raise Diverged(member.diverged)
         return conclude(member, on_test=True)

@@ -19,7 +19,6 @@ from model.compute import Compute
 from model.dropout import Noise
 from model.encoding import Own
 from model.families import FAMILIES
-from model.kernels.cross_entropy import lean_cross_entropy
 from model.sequences import Sequences
 from model.token_model import Lengths
 
@@ -75,11 +74,10 @@ class Task(abc.ABC):
     ) -> tuple[dict[str, jax.Array], Any]:
         """Sums over the batch's target tokens. `objective` is what training minimises; `loss` is unsmoothed."""
         source, inputs, labels_BT = self.unpack(batch)
-        logits_BTV = self.module.apply(
-            {"params": params}, source, inputs, Noise(keys[0], hyper["model.dropout"], keys[1])
+        noise, smoothing = Noise(keys[0], hyper["model.dropout"], keys[1]), hyper["train.label_smoothing"]
+        objective, loss = self.module.apply(
+            {"params": params}, source, inputs, labels_BT, smoothing, noise, method="losses"
         )
-        losses = lean_cross_entropy(logits_BTV, labels_BT, hyper["train.label_smoothing"])
-        objective, loss = (jnp.where(inputs.segments > 0, each_BT, 0).sum() for each_BT in losses)
         return {"objective": objective, "loss": loss, "tokens": (inputs.segments > 0).sum(dtype=jnp.float32)}, carry
 
     @staticmethod

@@ -1,20 +1,27 @@
 """Scoring and generating token ids with any family, in sorted batches over all devices."""
 
+import functools
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from attnlab import devices
 from attnlab.decoding.buckets import one_a_row, sorted_batches
-from attnlab.decoding.sampling import with_sampling
-from attnlab.decoding.search import Best, search
+from attnlab.decoding.queue import search_queue
+from attnlab.decoding.sampling import sampling_state, with_sampling
+from attnlab.decoding.search import Best, Search, advance, begin
 from configs.schema import Config
 from model.kernels.cross_entropy import lean_cross_entropy
 from model.positions.remapping import Draw
 from model.sequences import Sequences
+
+_SPARE_SLOTS = 4  # In the cache, for each hypothesis, beyond those of one whole output.
+_QUEUED = 32  # Batches of inputs in one call of the search.
 
 
 class ToScore(NamedTuple):
@@ -35,13 +42,16 @@ class ToGenerate(NamedTuple):
 class Generated(NamedTuple):
     tokens: list[int]
     ended: bool
+    score: float
 
 
 class Inference:
     def __init__(self, module: Any, config: Config, end_token: int) -> None:
         self._module, self._config, self._end = module, config.decode, end_token
         self.seed = config.seed
-        self.scorer, self.searcher = devices.RowMap(self._score_batch), devices.RowMap(self._search_batch)
+        self.scorer = devices.RowMap(self._score_batch)
+        self.searcher = devices.RowMap(functools.partial(self._search_batch, roomy=False))
+        self.roomy_searcher = devices.RowMap(functools.partial(self._search_batch, roomy=True))
 
     def token_losses(self, params: Any, items: Sequence[ToScore]) -> list[np.ndarray]:
         """Each label's negative log-probability, in float64."""
@@ -62,8 +72,19 @@ class Inference:
 
     def generate(self, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]) -> list[Generated]:
         """`room_for` gives the largest limit of any source that fits a number of slots."""
-        outputs = [Generated([], False)] * len(items)
-        for indices, rows, slots in sorted_batches([len(each.source) for each in items], self._batch_tokens):
+        outputs = self._generate(self.searcher, params, items, room_for)
+        # Hypotheses that part early and run long can overflow the small cache. That is rare.
+        lost = [index for index, each in enumerate(outputs) if math.isnan(each.score)]
+        again = self._generate(self.roomy_searcher, params, [items[index] for index in lost], room_for)
+        for index, each in zip(lost, again, strict=True):
+            outputs[index] = each
+        return outputs
+
+    def _generate(
+        self, searcher: devices.RowMap, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
+    ) -> list[Generated]:
+        outputs = [Generated([], False, 0.0)] * len(items)
+        for indices, rows, slots in sorted_batches([len(each.source) for each in items], self._batch_tokens, _QUEUED):
             chosen = [items[index] for index in indices]
             columns = np.array([(each.first, each.limit, self._config.seed, each.number) for each in chosen])
             first_B, limit_B, *key = devices.pad_rows(columns.astype(np.int32), rows).T
@@ -71,29 +92,38 @@ class Inference:
             allowed_BT = np.arange(room_for(slots)) < limit_B[:, None]
             draw = self._draw([(each.source, each.stretch) for each in chosen], rows)
             source = one_a_row([each.source for each in chosen], rows, slots)
-            best = self._run(
-                self.searcher, params, (source, first_B, allowed_BT, draw, np.stack(key, 1).astype(np.uint32))
-            )
+            best = self._run(searcher, params, (source, first_B, allowed_BT, draw, np.stack(key, 1).astype(np.uint32)))
             for row, index in enumerate(indices):
-                outputs[index] = Generated(best.tokens_BT[row, : best.length_B[row]].tolist(), bool(best.ended_B[row]))
+                outputs[index] = Generated(
+                    best.tokens_BT[row, : best.length_B[row]].tolist(),
+                    bool(best.ended_B[row]),
+                    float(best.score_B[row]),
+                )
         return outputs
 
     def _score_batch(self, params: Any, batch: tuple[Sequences | None, Sequences, jax.Array, Draw]) -> jax.Array:
         source, inputs, labels_BT, draw = batch
         return lean_cross_entropy(self._module.apply({"params": params}, source, inputs, draw), labels_BT, 0.0)[1]
 
-    def _search_batch(self, params: Any, batch: tuple[Sequences, jax.Array, jax.Array, Draw, jax.Array]) -> Best:
-        source, first_B, allowed_BT, draw, keys_B2 = batch
-        config, room, variables = self._config, allowed_BT.shape[1], {"params": params}
+    def _search_batch(
+        self, params: Any, batch: tuple[Sequences, jax.Array, jax.Array, Draw, jax.Array], roomy: bool
+    ) -> Best:
+        config, room, variables = self._config, batch[2].shape[1], {"params": params}
+        free = config.beam * room if roomy else min(config.beam * room, room + _SPARE_SLOTS * config.beam)
+
+        def start(inputs: Any) -> Search:
+            source, first_B, allowed_BT, draw, keys_B2 = inputs
+            state = self._module.apply(variables, source, config.beam, room, draw, free, method="start")
+            state = sampling_state(state, keys_B2) if config.temperature else state
+            return begin(state, first_B, allowed_BT.sum(axis=1), room, config.beam)
 
         def extend(state: Any, tokens_BN: jax.Array, parents_BN: jax.Array) -> tuple[jax.Array, Any]:
             return self._module.apply(variables, state, tokens_BN, parents_BN, method="extend")
 
-        state = self._module.apply(variables, source, config.beam, room, draw, method="start")
-        step, state = (
-            with_sampling(extend, state, keys_B2, self._end, config) if config.temperature else (extend, state)
-        )
-        return search(step, state, first_B, allowed_BT.sum(axis=1), room, self._end, config)
+        step = with_sampling(extend, self._end, config) if config.temperature else extend
+        rows = -(-max(1, self._batch_tokens // batch[0].tokens.shape[1]) // jax.local_device_count())
+        count = jnp.max(batch[2][:, 0] * jnp.arange(1, len(batch[2]) + 1))
+        return search_queue(start, lambda search: advance(search, step, self._end, config), batch, count, rows)
 
     def _draw(self, examples: Sequence[tuple[Sequence[int], float]], rows: int) -> Draw:
         keys = [(self.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]

@@ -1,5 +1,7 @@
-"""What a run will cost, from a trace of its loss. Nothing is compiled, and no weight is made."""
+"""What a run costs, from a trace of its loss. Nothing is compiled, and no weight is made."""
 
+import copy
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -7,12 +9,12 @@ import jax
 import numpy as np
 
 from attnlab.training.program import Program
-from attnlab.training.state import hyperparameters
+from attnlab.training.state import State, hyperparameters
 
 
 class Cost(NamedTuple):
     parameters: int
-    step_flops: float  # In the matrix products of one update, forward and backward, over all devices.
+    step_flops: float
     bytes: int  # For one member on each device: its state, and all that the backward pass might keep.
 
     def of_run(self, steps: int) -> dict[str, Any]:
@@ -20,22 +22,27 @@ class Cost(NamedTuple):
 
 
 def estimate_cost(program: Program) -> Cost:
-    task, config = program.task, program.task.config
     like = program.shapes()
-    dispatcher = program.dispatcher([config.seed], like)
-    _, parts, rows = dispatcher.layout(0)
-    part = jax.tree.map(lambda x: x[0, 0, 0, 0], dispatcher.assemble(0, 1).batches)
-    keys: Any = np.zeros((rows, 2), np.uint32), np.zeros(2, np.uint32)
+    _, parts, rows = program.dispatcher([0], like).layout(0)
+    objective = _objective(program, program.task, rows)
+    kept = jax.eval_shape(lambda params: jax.vjp(objective, params), like.params)
+    arrays = jax.tree.leaves((like, [like.params] * (2 if parts > 1 else 1), kept))
+    return Cost(like.parameters, step_flops(program, like), sum(x.size * x.dtype.itemsize for x in arrays))
 
-    def kept_for_backward(params: Any) -> Any:
-        return jax.vjp(lambda p: task.loss(p, (), part, keys, hyperparameters(config))[0]["objective"], params)
 
-    traced = jax.make_jaxpr(kept_for_backward)(like.params)
+def step_flops(program: Program, like: State) -> float:
+    """In the matrix products of one member's update on all devices, as the plain model makes them."""
+    plain = copy.copy(program.task)
+    plain.module = plain.module.clone(compute=dataclasses.replace(plain.module.compute, attention="plain", tile=0))
+    traced = jax.make_jaxpr(_objective(program, plain, rows=1))(like.params)
     # The backward pass makes two products for each of the forward pass.
-    flops = 3 * _product_flops(traced.jaxpr) * program.batches.shapes[0][0] / rows
-    gradients = [like.params] * (2 if parts > 1 else 1)
-    arrays = jax.tree.leaves((like, gradients, traced.out_avals))
-    return Cost(like.parameters, flops, sum(x.size * x.dtype.itemsize for x in arrays))
+    return 3 * _product_flops(traced.jaxpr) * program.batches.shapes[0][0]
+
+
+def _objective(program: Program, task: Any, rows: int) -> Any:
+    batch = jax.tree.map(lambda x: np.zeros((rows, *x.shape[1:]), x.dtype), program.batches[0])
+    keys = np.zeros((rows, 2), np.uint32), np.zeros(2, np.uint32)
+    return lambda params: task.loss(params, (), batch, keys, hyperparameters(task.config))[0]["objective"]
 
 
 def _product_flops(jaxpr: Any) -> int:

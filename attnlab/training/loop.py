@@ -12,8 +12,10 @@ import numpy as np
 from attnlab import devices
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
+from attnlab.training.cost import step_flops
 from attnlab.training.launch import Launch
-from attnlab.training.member import Member
+from attnlab.training.member import Member, Timing
+from attnlab.training.profiler import profiling
 from attnlab.training.program import Program
 from attnlab.training.state import State, group, hyperparameters, member
 
@@ -29,6 +31,7 @@ def train_group(
     launches: Sequence[Launch],
     after_validation: Callable[[RunDirectory], None] = lambda _: None,
     once_compiled: Callable[[], None] = lambda: None,
+    profile: bool = False,
 ) -> list[Member]:
     """Trains until every run has finished, stopped early or diverged. A single run is a group of one.
 
@@ -43,15 +46,25 @@ def train_group(
             stack.enter_context(each.opened(state))
         if any(each.is_active for each in members):
             with devices.out_of_memory_advice(_ADVICE):
-                compiled = program.compile(states[0], launches[0].step, launches[0].config.train.steps)
+                peak = devices.peak_flops(program.task.module.compute.dtype)
+                compiling = program.compile(states[0], launches[0].step, launches[0].config.train.steps)
+                step_at_peak = len(members) * step_flops(program, states[0]) / peak
+                compiled = {shape: future.result() for shape, future in compiling.items()}
                 for launch in launches:
                     launch.directory.update_manifest(compiled=program.facts())
                 once_compiled()
-                _advance(program, compiled, members, states)
+                _advance(program, compiled, members, states, step_at_peak, profile)
     return members
 
 
-def _advance(program: Program, compiled: dict[int, Any], members: list[Member], states: list[State]) -> None:
+def _advance(
+    program: Program,
+    compiled: dict[int, Any],
+    members: list[Member],
+    states: list[State],
+    step_at_peak: float,
+    profile: bool,
+) -> None:
     configs, first = [each.task.config for each in members], members[0].step
     train = configs[0].train
     dispatcher = program.dispatcher([config.seed for config in configs], states[0])
@@ -63,11 +76,17 @@ def _advance(program: Program, compiled: dict[int, Any], members: list[Member], 
         if active != [each.is_active for each in members]:  # The step knows nothing of validation.
             active = [each.is_active for each in members]
             state = state._replace(active=devices.replicate(np.array(active)))
-        state, metrics = compiled[dispatch.shape](state, hyper, dispatch.batches, np.int32(dispatch.steps))
-        metrics = jax.device_get(metrics)
-        previously, clock = clock, time.perf_counter()
+        step, watching = compiled[dispatch.shape], contextlib.ExitStack()
+        # The first dispatch warms up, and so is profiled only if it is the last.
+        if profile and (dispatch.end - dispatch.steps > first or dispatch.end == train.steps):
+            watching.enter_context(profiling(members[0].directory.path / "tensorboard", step, dispatch.steps))
+            profile, clock = False, time.perf_counter()
+        with watching:
+            state, metrics = step(state, hyper, dispatch.batches, np.int32(dispatch.steps))
+            metrics = jax.device_get(metrics)
+            timing = Timing(time.perf_counter() - clock, len(members), step_at_peak)
+        clock = time.perf_counter()
         for index in np.flatnonzero(active).tolist():
-            its_state = functools.partial(member, state, index)
-            members[index].absorb(dispatch.end, member(metrics, index), clock - previously, len(members), its_state)
+            members[index].absorb(dispatch.end, member(metrics, index), timing, functools.partial(member, state, index))
         if train.saves_at(dispatch.end):
             clock = time.perf_counter()

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,12 @@ from attnlab.tasks.base import Task
 from attnlab.training.launch import Launch
 from attnlab.training.monitor import Monitor
 from attnlab.training.state import State, to_checkpoint
+
+
+class Timing(NamedTuple):
+    seconds: float  # That a dispatch took.
+    members: int  # That shared them.
+    step_at_peak: float  # The seconds that a step of the group would take at the devices' peak FLOP/s.
 
 
 class Member:
@@ -46,7 +52,7 @@ class Member:
             self._check_patience()
             yield
 
-    def absorb(self, end: int, metrics: Any, seconds: float, members: int, state: Callable[[], State]) -> None:
+    def absorb(self, end: int, metrics: Any, timing: Timing, state: Callable[[], State]) -> None:
         """Takes in a dispatch that should have reached step `end`, then logs, saves and validates as is due."""
         made = int(metrics["updated"].sum())
         self.step += made
@@ -58,19 +64,19 @@ class Member:
                 "Start a new run with a lower optim.lr, a longer optim.warmup or an optim.clip_norm."
             )
             return
-        self._log(metrics, made, seconds, members)
+        self._log(metrics, made, timing)
         if self._train.saves_at(self.step):
             self._save(current := state())
             if self._train.validates_at(self.step):
                 self._validate(current)
                 self._check_patience()
 
-    def _log(self, metrics: Any, made: int, seconds: float, members: int) -> None:
+    def _log(self, metrics: Any, made: int, timing: Timing) -> None:
         window = self._window
         for name, values in metrics.items():
             for value in values[:made].tolist():  # In order, so that sums do not depend on where dispatches end.
                 window[name] += value
-        window["seconds"] += seconds
+        window["seconds"] += timing.seconds
         line = {
             "step": self.step,
             "split": "train",
@@ -79,8 +85,9 @@ class Member:
             "lr": float(metrics["lr"][made - 1]),
             "grad_norm": window["grad_norm"] / window["updated"],
             "tokens_per_second": window["tokens"] / window["seconds"],
-        } | ({"members": members} if members > 1 else {})
-        self._monitor.progress(line, window["seconds"] / window["updated"])
+        } | ({"members": timing.members} if timing.members > 1 else {})
+        seconds_per_step = window["seconds"] / window["updated"]
+        self._monitor.progress(line, seconds_per_step, timing.step_at_peak / seconds_per_step)
         if self._train.logs_at(self.step):
             self._monitor.log_training(line)
             window.clear()

@@ -3,13 +3,21 @@
 import contextlib
 import datetime
 import html
+import sys
 from collections.abc import Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-from tensorboardX import SummaryWriter
 
 from attnlab.messages import console, say
 from attnlab.runs.directory import Metrics, RunDirectory
+
+# tensorboardX imports PyTorch, wherever that is installed, for one type hint. That would take seconds.
+_hides_torch = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+try:
+    from tensorboardX import SummaryWriter
+finally:
+    if _hides_torch:
+        del sys.modules["torch"]
 
 _SHOWN = ("perplexity", "bits_per_byte", "bleu", "chrf", "exact_match")
 
@@ -30,9 +38,10 @@ class Monitor:
         with bar, SummaryWriter(str(directory.path / "tensorboard"), purge_step=step + 1, flush_secs=10) as board:
             yield cls(directory, bar, board, step, last_step)
 
-    def progress(self, line: Metrics, seconds_per_step: float) -> None:
+    def progress(self, line: Metrics, seconds_per_step: float, share_of_peak: float) -> None:
         left = datetime.timedelta(seconds=round(seconds_per_step * (self._last_step - line["step"])))
-        self._status = f"loss {line['loss']:.3f}  {line['tokens_per_second']:,.0f} tokens/s  {left} left"
+        speed = f"{line['tokens_per_second']:,.0f} tokens/s, {share_of_peak:.0%} of peak FLOP/s"
+        self._status = f"loss {line['loss']:.3f}  {speed}  {left} left"
         self._bar.update(self._task, completed=line["step"], description=self._status)
 
     def log_training(self, line: Metrics) -> None:

@@ -17,7 +17,13 @@ from configs.fields import Role
 from configs.paths import values
 
 _CUDNN = "__cudnn$fmha"
-_ATTENTION = {"xla": "XLA attention", "cudnn": "cuDNN attention", "auto": "cuDNN attention where it is faster"}
+_ATTENTION = {
+    "xla": "XLA attention",
+    "cudnn": "cuDNN attention",
+    "auto": "cuDNN attention where it is faster",
+    "pallas": "Pallas attention",
+    "plain": "plain attention and loss",
+}
 
 
 class Program:
@@ -30,7 +36,7 @@ class Program:
         self.batches, self.corpus, self.members = self.task.batches(corpus), corpus, members
         self._step = make_step(self.task.loss, config.optim, self.task.module.constrain)
         self._compiled: dict[int, concurrent.futures.Future[Any]] = {}
-        self._tracing = threading.Lock()
+        self._tracing, self._compiler = threading.Lock(), concurrent.futures.ThreadPoolExecutor()
         self._uses_cudnn = False
 
     def shapes(self) -> State:
@@ -41,9 +47,9 @@ class Program:
     def dispatcher(self, seeds: list[int], like: State) -> Dispatcher:
         return Dispatcher([self.batches.with_seed(seed) for seed in seeds], self.task.config.train, like.parameters)
 
-    def compile(self, like: State, first: int, last: int) -> dict[int, Any]:
-        """The step for each shape from batch `first` up to `last`. One compiles while the next is traced."""
-        with self._tracing, concurrent.futures.ThreadPoolExecutor() as compiler:
+    def compile(self, like: State, first: int, last: int) -> dict[int, concurrent.futures.Future[Any]]:
+        """The step for each shape from batch `first` up to `last`. Each compiles on a thread of its own."""
+        with self._tracing:
             state, hyper = jax.tree.map(
                 lambda x: jax.ShapeDtypeStruct((self.members, *x.shape), x.dtype, sharding=devices.everywhere()),
                 (like, hyperparameters(self.task.config)),
@@ -51,9 +57,11 @@ class Program:
             for example in self.dispatcher([0] * self.members, like).examples(first, last):
                 if example.shape not in self._compiled:
                     lowered = self._step.lower(state, hyper, example.batches, np.int32(1))
-                    self._uses_cudnn |= self.task.module.compute.attention != "xla" and _CUDNN in lowered.as_text()
-                    self._compiled[example.shape] = compiler.submit(lowered.compile, devices.compiler_options())
-            return {shape: future.result() for shape, future in self._compiled.items()}
+                    self._uses_cudnn |= (
+                        self.task.module.compute.attention in ("auto", "cudnn") and _CUDNN in lowered.as_text()
+                    )
+                    self._compiled[example.shape] = self._compiler.submit(lowered.compile, devices.compiler_options())
+            return dict(self._compiled)
 
     def facts(self) -> dict[str, Any]:
         """For run.json, once compiled."""
@@ -61,18 +69,29 @@ class Program:
         return {
             "members": self.members,
             "precision": self.task.module.compute.dtype.name,
-            "attention": "cuDNN" if self._uses_cudnn else "XLA",
+            "attention": "cuDNN"
+            if self._uses_cudnn
+            else "Pallas"
+            if self.task.module.compute.attention == "pallas"
+            else "XLA",
             "bytes": max(each.argument_size_in_bytes + each.temp_size_in_bytes if each else 0 for each in reserved),
         }
 
     def describe(self, parameters: int) -> str:
-        compute = self.task.module.compute
+        compute, dispatcher = self.task.module.compute, Dispatcher([self.batches], self.task.config.train, parameters)
+        path, slots = [compute.dtype.name, _ATTENTION[compute.attention]], self.batches.shapes[0][1]
+        if self.task.config.train.attention == "pallas" != compute.attention:
+            path[-1] += " (Pallas needs an NVIDIA GPU from Ampere on, and a jax that has Triton)"
+        if compute.attention != "pallas" and 0 < 2 * compute.tile < slots:
+            path.append(f"{compute.tile} queries at a time where the encoding allows")
+        if dispatcher.layout(0)[2] * slots * self.corpus.vocabulary.size > compute.most_logits:
+            path.append("the loss in chunks")
         return "\n".join(
             [
                 *self.corpus.report,
                 f"Batches: {self.batches.describe()}.",
                 f"Model: {parameters:,} parameters, {self.corpus.vocabulary.size:,} tokens.",
-                f"Devices: {devices.describe()}, {compute.dtype.name}, {_ATTENTION[compute.attention]}.",
+                f"Devices: {devices.describe()}, {', '.join(path)}.",
             ]
         )
 

@@ -63,9 +63,10 @@ def update(
     gradients = optax.tree.scale(jnp.where((limit > 0) & (norm > limit), limit / norm, 1) / tokens, gradients)
 
     rate = learning_rate(config.schedule, step, hyper)
-    optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"])
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-    params = constrain(optax.apply_updates(state.params, updates))
+    with jax.named_scope("optimizer"):
+        optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"])
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        params = constrain(optax.apply_updates(state.params, updates))
     average = None
     if state.average is not None:
         # The average's memory grows with the run, so that it soon forgets the initial weights.
