@@ -51,12 +51,12 @@ def peak_flops(dtype: Any) -> float:
     square = jax.pmap(lambda shift: jnp.sin(jnp.arange(size**2) + shift).reshape(size, size).astype(dtype))(
         np.arange(count)
     )
-    multiply, seconds = jax.pmap(lambda x: x @ x @ x.T), []
-    for _ in range(6):
+    multiply, seconds = jax.pmap(lambda x: jax.lax.fori_loop(0, 8, lambda _, y: y @ x / size, x)), []
+    for _ in range(5):
         started = time.perf_counter()
         multiply(square).block_until_ready()
         seconds.append(time.perf_counter() - started)
-    return count * 4 * size**3 / min(seconds)
+    return count * 8 * 2 * size**3 / min(seconds)
 
 
 def describe() -> str:

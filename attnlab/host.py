@@ -1,5 +1,6 @@
-"""This machine's cores and memory. Nothing here starts JAX."""
+"""This machine's cores and memory, and this process's use of them. Nothing here starts JAX."""
 
+import gc
 import os
 
 
@@ -9,3 +10,8 @@ def usable_cores() -> list[int]:
 
 def memory_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def collect_rarely() -> None:
+    """Importing and tracing make millions of objects that live on, and each collection would walk them again."""
+    gc.set_threshold(200_000)

@@ -11,8 +11,10 @@ from ctranslate2.specs import TransformerSpec
 from attnlab import host
 
 
-def translator(run: Any, params: Any, positions: np.ndarray, batch: int) -> Callable[[list[str]], list[str]]:
-    model, decode, vocabulary = run.config.model, run.config.decode, run.vocabulary
+def searcher(
+    config: Any, vocabulary: Any, params: Any, positions: np.ndarray, batch: int
+) -> Callable[[list[list[int]]], list[list[int]]]:
+    model, decode = config.model, config.decode
     spec = TransformerSpec.from_config(
         (model.encoder_layers, model.decoder_layers), model.heads, pre_norm=model.norm == "pre"
     )
@@ -39,14 +41,16 @@ def translator(run: Any, params: Any, positions: np.ndarray, batch: int) -> Call
             folder, compute_type="float32", inter_threads=len(host.usable_cores()), intra_threads=1
         )
 
-    def translate(texts: list[str]) -> list[str]:
-        sources = [list(map(str, ids)) for ids in vocabulary.encode(texts)]
+    def search(sources: list[list[int]]) -> list[list[int]]:
         results = engine.translate_batch(
-            sources, max_batch_size=batch, beam_size=decode.beam, length_penalty=decode.length_penalty
+            [list(map(str, ids)) for ids in sources],
+            max_batch_size=batch,
+            beam_size=decode.beam,
+            length_penalty=decode.length_penalty,
         )
-        return [text.strip() for text in vocabulary.decode(list(map(int, each.hypotheses[0])) for each in results)]
+        return [list(map(int, each.hypotheses[0])) for each in results]
 
-    return translate
+    return search
 
 
 def _block(layer: Any, weights: Any) -> None:

@@ -1,4 +1,4 @@
-"""`torch.nn.Transformer` on a workload: the same model, data, dropout, loss, token budget and precision.
+"""PyTorch on a workload: the same model, data, dropout, loss, token budget and precision.
 
 Its batches are on the device before the clock starts, so its data costs nothing.
 """
@@ -10,66 +10,29 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
-from attnlab.data.batches import PackedBatches
+from attnlab.data.batches import PackedBatches, WindowBatches
 from attnlab.data.corpus import Corpus
 from attnlab.data.packing import Rows
 from attnlab.data.pair_corpus import prepare_pairs
-from benchmarks.workloads import WARM_UP_WINDOWS, WINDOW, WINDOWS
+from attnlab.data.text_corpus import prepare_text
+from benchmarks.harness import timed
+from benchmarks.torch_models import LanguageModel, Translator
+from benchmarks.workloads import STEPS, WINDOW
 from configs.schema import Config
 from model.sequences import Sequences
 
 _IGNORED = -100
-_STEPS = WINDOW * (WARM_UP_WINDOWS + WINDOWS)
 
 
-class Translator(nn.Module):
-    def __init__(self, config: Config, vocab_size: int, packed: bool) -> None:
-        super().__init__()
-        model: Any = config.model
-        self.heads, self.smoothing, self.packed = model.heads, config.train.label_smoothing, packed
-        self.embedding = nn.Embedding(vocab_size, model.width)
-        nn.init.normal_(self.embedding.weight, std=model.width**-0.5)
-        self.dropout = nn.Dropout(model.dropout)
-        sizes = model.width, model.heads, model.encoder_layers, model.decoder_layers, model.mlp_width
-        self.transformer = nn.Transformer(*sizes, model.dropout, batch_first=True, norm_first=True)
-        # PyTorch also drops attention weights and the MLP's hidden units. The paper does neither.
-        for layer in (*self.transformer.encoder.layers, *self.transformer.decoder.layers):
-            layer.dropout = nn.Identity()
-        for module in self.modules():
-            if isinstance(module, nn.MultiheadAttention):
-                module.dropout = 0.0
-        angles = torch.arange(config.data.max_length)[:, None] * 1e4 ** (-torch.arange(0, model.width, 2) / model.width)
-        self.register_buffer("sinusoids", torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+def cpu_has_bfloat16() -> bool:
+    """Without instructions for it, PyTorch's bfloat16 products are many times slower than its float32 ones."""
 
-    def forward(self, source: Sequences, target: Sequences, labels: Any) -> Any:
-        """The summed, smoothed loss."""
-        length = labels.shape[1]
-        future = torch.ones(length, length, dtype=torch.bool, device=labels.device).triu(1)
-        if self.packed:
-            masks = {
-                "src_mask": self._blocked(source, source),
-                "tgt_mask": self._blocked(target, target) | future,
-                "memory_mask": self._blocked(target, source),
-                "tgt_is_causal": False,
-            }
-        else:
-            padding = source.segments == 0
-            masks = {"src_key_padding_mask": padding, "memory_key_padding_mask": padding}
-            masks |= {"tgt_mask": future, "tgt_is_causal": True}
-        hidden = self.transformer(self._embed(source), self._embed(target), src_is_causal=False, **masks)
-        logits = nn.functional.linear(hidden.flatten(0, 1), self.embedding.weight)
-        return nn.functional.cross_entropy(logits, labels.flatten(), reduction="sum", label_smoothing=self.smoothing)
+    def seconds(dtype: Any) -> float:
+        square = torch.randn(256, 256, dtype=dtype)
+        return min(timed(lambda: square @ square)[0])
 
-    def _embed(self, side: Sequences) -> Any:
-        scaled = self.embedding(side.tokens) * self.embedding.embedding_dim**0.5
-        return self.dropout(scaled + self.sinusoids[side.positions])
-
-    def _blocked(self, queries: Sequences, keys: Sequences) -> Any:
-        # Padding sees everything, because a query that sees nothing is NaN.
-        blocked = (queries.segments[:, :, None] != keys.segments[:, None, :]) & (queries.segments[:, :, None] > 0)
-        return blocked.repeat_interleave(self.heads, 0)
+    return seconds(torch.bfloat16) < 2 * seconds(torch.float32)
 
 
 def packed_batches(corpus: Corpus, config: Config) -> Iterator[tuple[Sequences, ...]]:
@@ -92,39 +55,52 @@ def bucketed_batches(corpus: Corpus, config: Config) -> Iterator[tuple[Sequences
         yield Rows(slots, examples, np.arange(len(examples) + 1)).gather(corpus.sides, np.arange(len(examples)))
 
 
-def train(config: Config, packed: bool, compile_mode: str | None, parts: int = 1) -> list[dict[str, float]]:
+def train(config: Config, packed: bool, compile_mode: str | None, bfloat16: bool) -> list[dict[str, float]]:
     """The loss and the speed in each window of steps."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    corpus = prepare_pairs(config.data)
     torch.manual_seed(0)
-    model = Translator(config, corpus.vocabulary.size, packed).to(device)
-    optim = config.optim
+    model, batches = _language_model(config) if config.task == "lm" else _translator(config, packed)
+    optim, model = config.optim, model.to(device)
     optimizer = torch.optim.Adam(model.parameters(), optim.lr, (optim.beta1, optim.beta2), optim.epsilon, fused=True)
     forward = torch.compile(model, mode=compile_mode) if compile_mode else model
 
-    def on_device(source: Sequences, target: Sequences) -> tuple[list[Any], int]:
-        labels = np.where(target.segments > 0, target.tokens, _IGNORED)
-        inputs = np.where(target.positions == 0, corpus.vocabulary.start, np.roll(target.tokens, 1, axis=1))
-        arrays = (*source, inputs, target.positions, target.segments, labels)
-        pieces = zip(
-            *(torch.tensor(array, dtype=torch.long, device=device).chunk(parts) for array in arrays), strict=True
-        )
-        return [(Sequences(*p[:3]), Sequences(*p[3:6]), p[6]) for p in pieces], int((target.segments > 0).sum())
+    def placed(x: Any) -> Any:
+        if isinstance(x, Sequences):
+            return Sequences(*map(placed, x))
+        return None if x is None else torch.tensor(x, dtype=torch.long, device=device)
 
-    source_batches = (packed_batches if packed else bucketed_batches)(corpus, config)
-    batches = [on_device(*batch) for batch in itertools.islice(source_batches, _STEPS)]
+    ready = [
+        (list(map(placed, batch)), int((batch[2] != _IGNORED).sum())) for batch in itertools.islice(batches, STEPS)
+    ]
     windows = []
-    for first in range(0, _STEPS, WINDOW):
+    for first in range(0, STEPS, WINDOW):
         started, total = time.perf_counter(), torch.zeros((), device=device)
-        for pieces, tokens in batches[first : first + WINDOW]:
+        for batch, tokens in ready[first : first + WINDOW]:
             optimizer.zero_grad()
-            for piece in pieces:
-                with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                    loss = forward(*piece)
-                total += loss.detach()
-                (loss / tokens).backward()
+            with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
+                loss = forward(*batch)
+            total += loss.detach()
+            (loss / tokens).backward()
             optimizer.step()
-        tokens = sum(tokens for _, tokens in batches[first : first + WINDOW])
+        tokens = sum(tokens for _, tokens in ready[first : first + WINDOW])
         mean_loss = total.item() / tokens  # Also waits for the device.
         windows.append({"smoothed_loss": mean_loss, "tokens_per_second": tokens / (time.perf_counter() - started)})
     return windows
+
+
+def _translator(config: Config, packed: bool) -> tuple[Any, Iterator[Any]]:
+    """The model, and batches of its source, its inputs and their labels."""
+    corpus = prepare_pairs(config.data)
+
+    def shifted(source: Sequences, target: Sequences) -> Any:
+        inputs = np.where(target.positions == 0, corpus.vocabulary.start, np.roll(target.tokens, 1, axis=1))
+        return source, target._replace(tokens=inputs), np.where(target.segments > 0, target.tokens, _IGNORED)
+
+    batches = (packed_batches if packed else bucketed_batches)(corpus, config)
+    return Translator(config, corpus.vocabulary.size, packed), itertools.starmap(shifted, batches)
+
+
+def _language_model(config: Config) -> tuple[Any, Iterator[Any]]:
+    corpus, length = prepare_text(config.data), config.data.max_length
+    windows = WindowBatches(corpus.sides[0], corpus.vocabulary.start, length, config.train.batch_tokens, config.seed)
+    return LanguageModel(config, corpus.vocabulary.size), ((None, *windows[step]) for step in itertools.count())

@@ -117,13 +117,13 @@ def test_groups_fit_memory_and_the_next_is_compiled_on_another_thread(toy_config
 def test_the_estimated_cost_is_near_the_compilers(text_config, tmp_path):
     sizes = {"model": {"width": 128, "mlp_width": 512}, "train.batch_tokens": 1024, "optim.name": "adamw"}
     program = Program(check_launch(attnlab.make_config(text_config, sizes), RunDirectory(tmp_path)))
-    cost, like, task = estimate_cost(program), program.shapes(), program.task
+    cost, like, task = estimate_cost(program), program.shapes, program.task
     keys = np.zeros((64, 2), np.uint32), np.zeros(2, np.uint32)
     gradient = jax.grad(
         lambda p: task.loss(p, (), program.batches[0], keys, hyperparameters(task.config))[0]["objective"]
     )
     assert cost.step_flops == pytest.approx(jax.jit(gradient).lower(like.params).cost_analysis()["flops"], rel=0.15)
-    program.compile(like, 0, 1)
+    program.compile(0, 1)
     assert 0.9 < cost.bytes / program.facts()["bytes"] < 3
 
 

@@ -178,13 +178,13 @@ def test_fast_attention_equals_the_plain_one_in_loss_and_gradients_for_each_memb
 
 
 @pytest.mark.parametrize("position", ["alibi", "t5", "fire"])
-@pytest.mark.parametrize("kernel", FAST)
-def test_no_array_grows_with_the_square_of_the_length(kernel, position):
-    compute = Compute(attention=FAST[kernel].attention, tile=16, interpret=True)
+@pytest.mark.parametrize(("attention", "tile"), [("xla", 16), ("pallas", 16), ("plain", 0)])
+def test_only_the_plain_path_has_arrays_that_grow_with_the_square_of_the_length(attention, tile, position):
+    compute = Compute(attention=attention, tile=tile, interpret=True)
     model, variables = random_model(family="decoder", position=position, decoder_layers=1, compute=compute)
     row = rows([[1] * 1000], slots=1000)
     lowered = jax.jit(training_gradient(model, None, row)).lower(variables, np.zeros((1, 2), np.uint32))
-    assert not re.search(r"10\d\dx(10|19|20)\d\dx", lowered.as_text())
+    assert bool(re.search(r"10\d\dx(10|19|20)\d\dx", lowered.as_text())) == (attention == "plain")
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("jax.experimental.pallas.triton"), reason="this jax has no Triton")

@@ -68,3 +68,18 @@ def test_optimisers_equal_optaxs_own(name):
         )
     ours = make_optimizer(OptimConfig(name=name), 0.01, 0.0 if name == "adam" else 0.1)
     assert_trees_close(three_steps(ours, params), expected)
+
+
+def test_muon_shared_over_devices_equals_muon_on_one():
+    random, config = np.random.default_rng(0), OptimConfig(name="muon")
+    shapes = {"a": (4, 6), "b": (4, 6), "c": (4, 6), "d": (5, 3)}
+    params = {name: {"kernel": np.float32(random.normal(size=shape))} for name, shape in shapes.items()}
+
+    def two_updates(axis):
+        optimizer = make_optimizer(config, 0.1, 0.0, axis)
+        first, state = optimizer.update(params, optimizer.init(params), params)
+        return optimizer.update(first, state, params)
+
+    shared = jax.pmap(lambda _: two_updates("devices"), "devices")(np.zeros(2))
+    for device in (0, 1):
+        assert_trees_close(jax.tree.map(lambda x, device=device: x[device], shared), two_updates(None))

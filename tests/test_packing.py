@@ -72,3 +72,9 @@ def test_a_batch_depends_on_the_seed_and_its_number_alone():
         assert_trees_equal(PackedBatches(sides, 512, seed=0)[step], batches[step])
     assert len({batch[0].tokens.tobytes() for batch in batches}) == 30
     assert not np.array_equal(PackedBatches(sides, 512, seed=1)[0][0].tokens, batches[0][0].tokens)
+
+
+def test_long_examples_get_rows_of_about_their_own_length():
+    lengths = np.random.default_rng(0).integers(900, 1000, (2, 50)).astype(np.int32)
+    batches = PackedBatches([TokenArray(np.zeros(side.sum(), np.uint16), side) for side in lengths], 2048, seed=0)
+    assert batches.shapes == [(2, 1024)] and batches.fill > 0.9

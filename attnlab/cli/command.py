@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import flags
 
+from attnlab.host import collect_rarely
 from configs.errors import UserError
 
 
@@ -53,6 +54,7 @@ def run(
     flags.DEFINE_bool("help", False, "Show this text.", short_name="h", flag_values=parsed)
     # Results are UTF-8 with LF line ends, whatever the locale.
     typing.cast(Any, sys.stdout).reconfigure(encoding="utf-8", newline="\n")
+    collect_rarely()
     try:
         if leftover := parsed(sys.argv)[1:]:
             raise UserError(f"Unexpected argument {leftover[0]!r}. Write flags as --name=value, with no space.")

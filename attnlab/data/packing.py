@@ -11,6 +11,7 @@ import numpy as np
 from attnlab.data.token_arrays import TokenArray
 from model.sequences import Sequences
 
+_LONG_ROW = 512
 _POOL = 1024  # Examples that are packed among themselves. More fill rows better, in more time.
 
 
@@ -90,10 +91,13 @@ def _usual_slots(lengths: np.ndarray) -> np.ndarray:
     """Room for three average examples, and for those that hold 99% of the tokens. Attention costs more in longer rows.
 
     The target side is a power of two, so that rows divide a batch evenly; the source side is in proportion to it.
+    Long examples are the exception. There attention costs more than padding, so a row has room for only one.
     """
     mean = lengths.mean(axis=0)
     common = np.array([np.quantile(side, 0.99, weights=side, method="inverted_cdf") for side in lengths.T])
     target = 2 ** np.ceil(np.log2(max(16, 3 * mean[-1], common[-1])))
+    if target > _LONG_ROW:
+        target = np.ceil(max(_LONG_ROW, common[-1]) / 64) * 64
     return _round_up(np.maximum(common, target * mean / mean[-1] - 0.5))
 
 

@@ -19,8 +19,8 @@ def sorted_batches(lengths: Sequence[int], batch_tokens: int, queued: int = 1) -
     buckets = 2 ** np.ceil(np.log2(np.maximum(np.take(lengths, order), _SHORTEST_BUCKET))).astype(np.int64)
     for slots in np.unique(buckets).tolist():
         members, full = order[buckets == slots], max(1, batch_tokens // slots)
-        # A few inputs get 1, 4, 16, ... rows, so that one sentence does not pay for a full batch.
-        rows = full * queued if len(members) > full else min(full, 4 ** (((len(members) - 1).bit_length() + 1) // 2))
+        # A few inputs get 1, 2, 4, ... rows, so that one sentence does not pay for a full batch.
+        rows = full * queued if len(members) > full else min(full, 1 << (len(members) - 1).bit_length())
         for first in range(0, len(members), rows):
             yield members[first : first + rows], rows, slots
 

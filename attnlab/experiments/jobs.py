@@ -123,7 +123,7 @@ class Jobs:
         """Any error comes again when these runs have their turn."""
         launch = self._launch(runs[0])
         program = self._program(launch, self._fitting(launch, len(runs)))
-        program.compile(program.shapes(), launch.step, launch.config.train.steps)
+        program.compile(launch.step, launch.config.train.steps)
 
     def _launch(self, run: Order, here: bool = True) -> Launch:
         return check_launch(from_dict(run["config"]), RunDirectory(run["workdir"]), self._prepare, here)

@@ -53,5 +53,5 @@ def dry_run(config: Config, workdir: str | os.PathLike[str] | None) -> dict[str,
         launch = check_launch(config, RunDirectory(workdir or empty))
     program = Program(launch)
     cost = estimate_cost(program)
-    say(program.describe(cost.parameters))
+    say(program.describe())
     return cost.of_run(launch.config.train.steps)

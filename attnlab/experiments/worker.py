@@ -12,6 +12,7 @@ import threading
 import traceback
 from typing import Any
 
+from attnlab.host import collect_rarely
 from configs.errors import UserError
 
 Job = dict[str, Any]  # `kind`, a method of Jobs, and that method's arguments.
@@ -31,6 +32,7 @@ def answer(jobs: Any, job: Job) -> dict[str, Any]:
 def serve(cores: list[int]) -> None:
     if cores and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, cores)
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What a user's code prints is no answer.

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from attnlab.training.program import Program
-from attnlab.training.state import State, hyperparameters
+from attnlab.training.state import hyperparameters
 
 
 class Cost(NamedTuple):
@@ -22,19 +22,19 @@ class Cost(NamedTuple):
 
 
 def estimate_cost(program: Program) -> Cost:
-    like = program.shapes()
-    _, parts, rows = program.dispatcher([0], like).layout(0)
+    like = program.shapes
+    _, parts, rows = program.dispatcher([0]).layout(0)
     objective = _objective(program, program.task, rows)
     kept = jax.eval_shape(lambda params: jax.vjp(objective, params), like.params)
     arrays = jax.tree.leaves((like, [like.params] * (2 if parts > 1 else 1), kept))
-    return Cost(like.parameters, step_flops(program, like), sum(x.size * x.dtype.itemsize for x in arrays))
+    return Cost(like.parameters, step_flops(program), sum(x.size * x.dtype.itemsize for x in arrays))
 
 
-def step_flops(program: Program, like: State) -> float:
+def step_flops(program: Program) -> float:
     """In the matrix products of one member's update on all devices, as the plain model makes them."""
     plain = copy.copy(program.task)
     plain.module = plain.module.clone(compute=dataclasses.replace(plain.module.compute, attention="plain", tile=0))
-    traced = jax.make_jaxpr(_objective(program, plain, rows=1))(like.params)
+    traced = jax.make_jaxpr(_objective(program, plain, rows=1))(program.shapes.params)
     # The backward pass makes two products for each of the forward pass.
     return 3 * _product_flops(traced.jaxpr) * program.batches.shapes[0][0]
 

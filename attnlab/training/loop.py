@@ -17,7 +17,7 @@ from attnlab.training.launch import Launch
 from attnlab.training.member import Member, Timing
 from attnlab.training.profiler import profiling
 from attnlab.training.program import Program
-from attnlab.training.state import State, group, hyperparameters, member
+from attnlab.training.state import group, hyperparameters, member
 
 _ADVICE = "while training. Raise train.accumulation, which keeps the batch, or lower train.batch_tokens."
 
@@ -38,39 +38,34 @@ def train_group(
     The runs start at one step and differ only in per-member settings. The caller holds their directories' locks.
     """
     members = [Member(each, program.task.for_member(each.config), after_validation) for each in launches]
-    states = [launch.state(program.task) for launch in launches]
-    say(program.describe(states[0].parameters))
-    with contextlib.ExitStack() as stack:
-        for launch, each, state in zip(launches, members, states, strict=True):
-            launch.record(state.parameters)
-            stack.enter_context(each.opened(state))
+    say(program.describe())
+    with contextlib.ExitStack() as stack, devices.out_of_memory_advice(_ADVICE):
+        # Measured while nothing else runs. All that follows happens while the step compiles.
+        peak = devices.peak_flops(program.task.module.compute.dtype)
+        compiling = program.compile(launches[0].step, launches[0].config.train.steps)
+        states = [launch.state(program.task) for launch in launches]
+        for index, launch in enumerate(launches):
+            launch.record(program.shapes.parameters)
+            stack.enter_context(members[index].opened(states[index]))
         if any(each.is_active for each in members):
-            with devices.out_of_memory_advice(_ADVICE):
-                peak = devices.peak_flops(program.task.module.compute.dtype)
-                compiling = program.compile(states[0], launches[0].step, launches[0].config.train.steps)
-                step_at_peak = len(members) * step_flops(program, states[0]) / peak
-                compiled = {shape: future.result() for shape, future in compiling.items()}
-                for launch in launches:
-                    launch.directory.update_manifest(compiled=program.facts())
-                once_compiled()
-                _advance(program, compiled, members, states, step_at_peak, profile)
+            state = devices.replicate(group(states))
+            states.clear()  # Or the host would keep a copy of every weight.
+            step_at_peak = len(members) * step_flops(program) / peak
+            compiled = {shape: future.result() for shape, future in compiling.items()}
+            for launch in launches:
+                launch.directory.update_manifest(compiled=program.facts())
+            once_compiled()
+            _advance(program, compiled, members, state, step_at_peak, profile)
     return members
 
 
 def _advance(
-    program: Program,
-    compiled: dict[int, Any],
-    members: list[Member],
-    states: list[State],
-    step_at_peak: float,
-    profile: bool,
+    program: Program, compiled: dict[int, Any], members: list[Member], state: Any, step_at_peak: float, profile: bool
 ) -> None:
     configs, first = [each.task.config for each in members], members[0].step
-    train = configs[0].train
-    dispatcher = program.dispatcher([config.seed for config in configs], states[0])
-    state, hyper = devices.replicate((group(states), group([hyperparameters(config) for config in configs])))
+    train, hyper = configs[0].train, devices.replicate(group([hyperparameters(config) for config in configs]))
     active, clock = [True] * len(members), time.perf_counter()
-    for dispatch in dispatcher.prefetch(first, train.steps, train.logs_at):
+    for dispatch in program.dispatcher([config.seed for config in configs]).prefetch(first, train.steps, train.logs_at):
         if not any(each.is_active for each in members):
             return
         if active != [each.is_active for each in members]:  # The step knows nothing of validation.

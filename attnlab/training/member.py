@@ -50,6 +50,7 @@ class Member:
             if self.step and train.validates_at(self.step) and self.step not in validated:
                 self._validate(state)
             self._check_patience()
+            del state
             yield
 
     def absorb(self, end: int, metrics: Any, timing: Timing, state: Callable[[], State]) -> None:

@@ -7,15 +7,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
+from jax import lax
 
 from configs.training import OptimConfig
 
 
-def adam(config: OptimConfig) -> optax.GradientTransformation:
+def adam(config: OptimConfig, axis: str | None) -> optax.GradientTransformation:
     return optax.scale_by_adam(config.beta1, config.beta2, config.epsilon)
 
 
-def muon(config: OptimConfig) -> optax.GradientTransformation:
+def muon(config: OptimConfig, axis: str | None) -> optax.GradientTransformation:
     """Jordan et al. (2024) for the matrices of linear maps, and Adam for embeddings and vectors."""
 
     def labels(params: Any) -> Any:
@@ -26,25 +27,33 @@ def muon(config: OptimConfig) -> optax.GradientTransformation:
     # An orthogonal matrix has a root mean square of max(shape) ** -0.5, and Adam's updates one of about 0.2.
     to_adams_size = optax.stateless_with_tree_map(lambda update, _: update * 0.2 * max(update.shape) ** 0.5)
     return optax.partition(
-        {"muon": optax.chain(_stacked_by_shape(orthogonal), to_adams_size), "adam": adam(config)}, labels
+        {
+            "muon": optax.chain(
+                _stacked_by_shape(_shared_out(orthogonal, axis) if axis else orthogonal), to_adams_size
+            ),
+            "adam": adam(config, axis),
+        },
+        labels,
     )
 
 
-OPTIMIZERS: dict[str, Callable[[OptimConfig], optax.GradientTransformation]] = {
+OPTIMIZERS: dict[str, Callable[[OptimConfig, str | None], optax.GradientTransformation]] = {
     "adam": adam,
     "adamw": adam,  # The same direction. Only this name admits optim.weight_decay.
     "muon": muon,
 }
 
 
-def make_optimizer(config: OptimConfig, rate: Any = 0.0, weight_decay: Any = 0.0) -> optax.GradientTransformation:
-    """The state depends on neither `rate` nor `weight_decay`, which may be traced."""
+def make_optimizer(
+    config: OptimConfig, rate: Any = 0.0, weight_decay: Any = 0.0, axis: str | None = None
+) -> optax.GradientTransformation:
+    """The state depends on neither `rate` nor `weight_decay`, which may be traced. `axis` is that of the devices."""
 
     def decay(path: tuple[Any, ...], update: jax.Array, x: jax.Array) -> jax.Array:
         return update + weight_decay * x if path[-1].key in ("kernel", "embedding") else update
 
     decayed = optax.stateless(lambda updates, params: jax.tree.map_with_path(decay, updates, params))
-    return optax.chain(OPTIMIZERS[config.name](config), decayed, optax.scale(-rate))
+    return optax.chain(OPTIMIZERS[config.name](config, axis), decayed, optax.scale(-rate))
 
 
 def _stacked_by_shape(inner: optax.GradientTransformation) -> optax.GradientTransformation:
@@ -62,6 +71,24 @@ def _stacked_by_shape(inner: optax.GradientTransformation) -> optax.GradientTran
         return jax.tree.map(lambda leaf: next(remaining[_shape_name(leaf)]), updates), state
 
     return optax.GradientTransformation(lambda params: inner.init(stack(params)), update)
+
+
+def _shared_out(muon: optax.GradientTransformation, axis: str) -> optax.GradientTransformation:
+    """Each device orthogonalises its share of every stack. That can cost as much as the forward and backward pass."""
+
+    def update(stacks: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        def own(stack: jax.Array) -> jax.Array:
+            share = -(-len(stack) // lax.axis_size(axis))
+            return jnp.take(stack, lax.axis_index(axis) * share + jnp.arange(share), axis=0, mode="clip")
+
+        directions, _ = muon.update(jax.tree.map(own, stacks), state._replace(mu=jax.tree.map(own, state.mu)))
+        whole = jax.tree.map(
+            lambda part, stack: lax.all_gather(part, axis, tiled=True)[: len(stack)], directions, stacks
+        )
+        # Every device keeps the whole momentum. The directions of this call are unused, and so never computed.
+        return whole, muon.update(stacks, state)[1]
+
+    return optax.GradientTransformation(muon.init, update)
 
 
 def _shape_name(array: jax.Array) -> str:

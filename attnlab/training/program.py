@@ -1,6 +1,7 @@
 """What runs that differ only in per-member settings share: a task, packed rows and the compiled step."""
 
 import concurrent.futures
+import functools
 import threading
 from typing import Any
 
@@ -39,22 +40,25 @@ class Program:
         self._tracing, self._compiler = threading.Lock(), concurrent.futures.ThreadPoolExecutor()
         self._uses_cudnn = False
 
+    @functools.cached_property
     def shapes(self) -> State:
         """One member's state, without its values."""
         optim, params = self.task.config.optim, jax.eval_shape(self.task.init, 0)
         return jax.eval_shape(lambda params: fresh_state(optim, params), params)
 
-    def dispatcher(self, seeds: list[int], like: State) -> Dispatcher:
-        return Dispatcher([self.batches.with_seed(seed) for seed in seeds], self.task.config.train, like.parameters)
+    def dispatcher(self, seeds: list[int]) -> Dispatcher:
+        return Dispatcher(
+            [self.batches.with_seed(seed) for seed in seeds], self.task.config.train, self.shapes.parameters
+        )
 
-    def compile(self, like: State, first: int, last: int) -> dict[int, concurrent.futures.Future[Any]]:
+    def compile(self, first: int, last: int) -> dict[int, concurrent.futures.Future[Any]]:
         """The step for each shape from batch `first` up to `last`. Each compiles on a thread of its own."""
         with self._tracing:
             state, hyper = jax.tree.map(
                 lambda x: jax.ShapeDtypeStruct((self.members, *x.shape), x.dtype, sharding=devices.everywhere()),
-                (like, hyperparameters(self.task.config)),
+                (self.shapes, hyperparameters(self.task.config)),
             )
-            for example in self.dispatcher([0] * self.members, like).examples(first, last):
+            for example in self.dispatcher([0] * self.members).examples(first, last):
                 if example.shape not in self._compiled:
                     lowered = self._step.lower(state, hyper, example.batches, np.int32(1))
                     self._uses_cudnn |= (
@@ -77,8 +81,8 @@ class Program:
             "bytes": max(each.argument_size_in_bytes + each.temp_size_in_bytes if each else 0 for each in reserved),
         }
 
-    def describe(self, parameters: int) -> str:
-        compute, dispatcher = self.task.module.compute, Dispatcher([self.batches], self.task.config.train, parameters)
+    def describe(self) -> str:
+        compute, dispatcher = self.task.module.compute, self.dispatcher([0])
         path, slots = [compute.dtype.name, _ATTENTION[compute.attention]], self.batches.shapes[0][1]
         if self.task.config.train.attention == "pallas" != compute.attention:
             path[-1] += " (Pallas needs an NVIDIA GPU from Ampere on, and a jax that has Triton)"
@@ -90,7 +94,7 @@ class Program:
             [
                 *self.corpus.report,
                 f"Batches: {self.batches.describe()}.",
-                f"Model: {parameters:,} parameters, {self.corpus.vocabulary.size:,} tokens.",
+                f"Model: {self.shapes.parameters:,} parameters, {self.corpus.vocabulary.size:,} tokens.",
                 f"Devices: {devices.describe()}, {', '.join(path)}.",
             ]
         )

@@ -42,8 +42,8 @@ def fresh_state(config: OptimConfig, params: Any) -> State:
 
 
 def initial_state(config: OptimConfig, params: Any) -> State:
-    """On the host. Each array is its own copy, because the step cannot be given one buffer twice."""
-    return jax.tree.map(np.array, jax.jit(fresh_state, static_argnums=0)(config, params))
+    """On the host."""
+    return jax.device_get(jax.jit(fresh_state, static_argnums=0)(config, params))
 
 
 def hyperparameters(config: Config) -> Hyper:
@@ -54,7 +54,7 @@ def hyperparameters(config: Config) -> Hyper:
 
 
 def group(members: Sequence[Any]) -> Any:
-    """Stacks members' states, hyperparameters or batches along the member axis."""
+    """Stacks members' states, hyperparameters or batches along the member axis. Each array is a copy of its own."""
     return jax.tree.map(lambda *arrays: np.stack(arrays), *members)
 
 

@@ -64,7 +64,7 @@ def update(
 
     rate = learning_rate(config.schedule, step, hyper)
     with jax.named_scope("optimizer"):
-        optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"])
+        optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"], AXIS if lax.axis_size(AXIS) > 1 else None)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         params = constrain(optax.apply_updates(state.params, updates))
     average = None

@@ -1,0 +1,90 @@
+"""The peers' models: the same sizes, dropout and loss as attnlab's. Each returns its summed, smoothed loss."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from configs.schema import Config
+from model.sequences import Sequences
+
+
+class Translator(nn.Module):
+    def __init__(self, config: Config, vocab_size: int, packed: bool) -> None:
+        super().__init__()
+        model: Any = config.model
+        self.heads, self.smoothing, self.packed = model.heads, config.train.label_smoothing, packed
+        self.embedding = nn.Embedding(vocab_size, model.width)
+        nn.init.normal_(self.embedding.weight, std=model.width**-0.5)
+        self.dropout = nn.Dropout(model.dropout)
+        sizes = model.width, model.heads, model.encoder_layers, model.decoder_layers, model.mlp_width
+        self.transformer = nn.Transformer(*sizes, model.dropout, batch_first=True, norm_first=True)
+        # PyTorch also drops attention weights and the MLP's hidden units. The paper does neither.
+        for layer in (*self.transformer.encoder.layers, *self.transformer.decoder.layers):
+            layer.dropout = nn.Identity()
+        for module in self.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                module.dropout = 0.0
+        angles = torch.arange(config.data.max_length)[:, None] * 1e4 ** (-torch.arange(0, model.width, 2) / model.width)
+        self.register_buffer("sinusoids", torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+
+    def forward(self, source: Sequences, target: Sequences, labels: Any) -> Any:
+        """The summed, smoothed loss."""
+        length = labels.shape[1]
+        future = torch.ones(length, length, dtype=torch.bool, device=labels.device).triu(1)
+        if self.packed:
+            masks = {
+                "src_mask": self._blocked(source, source),
+                "tgt_mask": self._blocked(target, target) | future,
+                "memory_mask": self._blocked(target, source),
+                "tgt_is_causal": False,
+            }
+        else:
+            padding = source.segments == 0
+            masks = {"src_key_padding_mask": padding, "memory_key_padding_mask": padding}
+            masks |= {"tgt_mask": future, "tgt_is_causal": True}
+        hidden = self.transformer(self._embed(source), self._embed(target), src_is_causal=False, **masks)
+        logits = nn.functional.linear(hidden.flatten(0, 1), self.embedding.weight)
+        return nn.functional.cross_entropy(logits, labels.flatten(), reduction="sum", label_smoothing=self.smoothing)
+
+    def _embed(self, side: Sequences) -> Any:
+        scaled = self.embedding(side.tokens) * self.embedding.embedding_dim**0.5
+        return self.dropout(scaled + self.sinusoids[side.positions])
+
+    def _blocked(self, queries: Sequences, keys: Sequences) -> Any:
+        # Padding sees everything, because a query that sees nothing is NaN.
+        blocked = (queries.segments[:, :, None] != keys.segments[:, None, :]) & (queries.segments[:, :, None] > 0)
+        return blocked.repeat_interleave(self.heads, 0)
+
+
+class LanguageModel(nn.Module):
+    """Pre-norm blocks with causal attention and no mask array, which lets PyTorch use flash attention."""
+
+    def __init__(self, config: Config, vocab_size: int) -> None:
+        super().__init__()
+        model = config.model
+        self.embedding, self.positions = (nn.Embedding(n, model.width) for n in (vocab_size, config.data.max_length))
+        for table in (self.embedding, self.positions):
+            nn.init.normal_(table.weight, std=0.02)
+        self.blocks = nn.Sequential(*(_Block(model) for _ in range(model.decoder_layers)), nn.LayerNorm(model.width))
+
+    def forward(self, source: None, target: Sequences, labels: Any) -> Any:
+        hidden = self.blocks(self.embedding(target.tokens) + self.positions(target.positions))
+        logits = nn.functional.linear(hidden.flatten(0, 1), self.embedding.weight)
+        return nn.functional.cross_entropy(logits, labels.flatten(), reduction="sum")
+
+
+class _Block(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        width, self.heads = model.width, model.heads
+        self.qkv, self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width)), nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, model.mlp_width), nn.GELU(), nn.Linear(model.mlp_width, width)
+        )
+
+    def forward(self, x: Any) -> Any:
+        query, key, value = self.qkv(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        heads = nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        x = x + self.output(heads.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
