@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from attnlab.cluster import join_cluster
     from attnlab.config_files import make_config
     from attnlab.experiments.existing import report
     from attnlab.experiments.single import train
@@ -20,13 +21,25 @@ if TYPE_CHECKING:
     from model.positions.base import Position
     from model.sequences import Sequences
 
-__all__ = ["Position", "Run", "Sequences", "UserError", "load", "make_config", "report", "sweep", "train"]
+__all__ = [
+    "Position",
+    "Run",
+    "Sequences",
+    "UserError",
+    "join_cluster",
+    "load",
+    "make_config",
+    "report",
+    "sweep",
+    "train",
+]
 
 _HOMES = {
     "Position": "model.positions.base",
     "Run": "attnlab.runs.run",
     "Sequences": "model.sequences",
     "UserError": "configs.errors",
+    "join_cluster": "attnlab.cluster",
     "load": "attnlab.runs.run",
     "make_config": "attnlab.config_files",
     "report": "attnlab.experiments.existing",

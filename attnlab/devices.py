@@ -1,4 +1,4 @@
-"""The local devices: what suits them, and how work is spread over them."""
+"""The devices: what suits them, and how work is spread over them."""
 
 import contextlib
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from attnlab import host
@@ -44,6 +45,12 @@ def memory_bytes() -> int:
     return stats.get("bytes_limit") or host.memory_bytes() // jax.local_device_count()
 
 
+def require_memory(needed: int) -> None:
+    """On a CPU the allocation would succeed, and the kernel would later kill the process without a word."""
+    if on_cpu() and needed > memory_bytes():
+        raise MemoryError
+
+
 @functools.cache
 def peak_flops(dtype: Any) -> float:
     """The most that all devices reach in a large matrix product. Measured, so that it holds for any device."""
@@ -56,11 +63,12 @@ def peak_flops(dtype: Any) -> float:
         started = time.perf_counter()
         multiply(square).block_until_ready()
         seconds.append(time.perf_counter() - started)
-    return count * 8 * 2 * size**3 / min(seconds)
+    return jax.device_count() * 8 * 2 * size**3 / min(seconds)
 
 
 def describe() -> str:
-    return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
+    processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}{processes}"
 
 
 def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> Compute:
@@ -72,7 +80,7 @@ def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> 
     automatic = "bfloat16" if ampere or device.platform == "tpu" else "float32"
     precision = automatic if train.precision == "auto" else train.precision
     if train.attention == "plain":
-        return Compute(jnp.dtype(precision), "plain")
+        return Compute(jnp.dtype(precision), "plain", rematerialize=train.rematerialize)
     # cuDNN's attention cannot be mapped over members.
     has_cudnn = ampere and precision == "bfloat16" and members == 1
     usual: Any = "auto" if has_cudnn else "xla"
@@ -81,7 +89,7 @@ def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> 
         attention = "pallas" if ampere and importlib.util.find_spec("jax.experimental.pallas.triton") else usual
     # A CPU wants tiles that stay in its cache. An accelerator needs them only to fit its memory.
     tile, most_logits = (128, 2**25) if device.platform == "cpu" else (1024, 2**30 // members)
-    return Compute(jnp.dtype(precision), attention, tile, most_logits)
+    return Compute(jnp.dtype(precision), attention, tile, most_logits, train.rematerialize)
 
 
 def compiler_options() -> dict[str, Any]:
@@ -93,13 +101,34 @@ def compiler_options() -> dict[str, Any]:
     }
 
 
-def everywhere() -> NamedSharding:
-    """A whole copy on every local device."""
-    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
-
-
 def replicate(tree: Any) -> Any:
-    return jax.device_put(tree, everywhere())
+    """Puts a whole copy on every device. Every process must give the same values."""
+    if jax.process_count() == 1:
+        return jax.device_put(tree, _sharding())
+    return jax.make_array_from_process_local_data(_sharding(), tree)
+
+
+def replicated_like(shape: tuple[int, ...], dtype: Any) -> Any:
+    """What `pmap(...).lower` takes for a replicated array. Over several processes it takes only real ones."""
+    if jax.process_count() == 1:
+        return jax.ShapeDtypeStruct(shape, dtype, sharding=_sharding())
+    return np.zeros(shape, dtype)
+
+
+def distribute(tree: Any) -> Any:
+    """From arrays with a first axis of this process's devices, to what a compiled `pmap` takes."""
+    return tree if jax.process_count() == 1 else jax.make_array_from_process_local_data(_sharding(AXIS), tree)
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    in_order = sorted(jax.devices(), key=lambda device: device.process_index)
+    return NamedSharding(Mesh(np.array(in_order), (AXIS,)), PartitionSpec(*axes))
+
+
+def own_devices() -> slice:
+    """This process's, among those of all."""
+    count = jax.local_device_count()
+    return slice(jax.process_index() * count, (jax.process_index() + 1) * count)
 
 
 def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
@@ -117,16 +146,23 @@ class RowMap:
         self.compiled: dict[Any, Any] = {}
 
     def __call__(self, params: Any, batch: Any) -> Any:
-        count, rows = jax.local_device_count(), len(jax.tree.leaves(batch)[0])
+        count, rows = jax.device_count(), len(jax.tree.leaves(batch)[0])
         share = -(-rows // count)
-        shards = jax.tree.map(
-            lambda x: pad_rows(x, count * share).reshape(share, count, *x.shape[1:]).swapaxes(0, 1), batch
-        )
+
+        def dealt(x: np.ndarray) -> np.ndarray:
+            return pad_rows(x, count * share).reshape(share, count, *x.shape[1:]).swapaxes(0, 1)[own_devices()]
+
+        def collected(x: np.ndarray) -> np.ndarray:
+            return x.swapaxes(0, 1).reshape(count * share, *x.shape[2:])[:rows]
+
+        shards = jax.tree.map(dealt, batch)
         shapes = tuple(x.shape for x in jax.tree.leaves(shards))
         if shapes not in self.compiled:
             self.compiled[shapes] = self._mapped.lower(params, shards).compile(compiler_options())
-        result = self.compiled[shapes](params, shards)
-        return jax.tree.map(lambda x: np.asarray(x).swapaxes(0, 1).reshape(count * share, *x.shape[2:])[:rows], result)
+        result = self.compiled[shapes](params, distribute(shards))
+        if jax.process_count() > 1:
+            result = multihost_utils.process_allgather(result, tiled=True)
+        return jax.tree.map(collected, jax.device_get(result))
 
 
 class OutOfMemory(UserError):

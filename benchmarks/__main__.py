@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from benchmarks import commands, decoding, long_context, training
+from benchmarks import commands, decoding, long_context, preparation, training
 from benchmarks.harness import Machine, Row, alone, hardware
 
 # Each with the kinds of machine that it is for.
@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, tuple[Callable[[Machine], Iterator[Row]], str]] = {
         (decoding.ctranslate2, "cpu"),
         (decoding.transformers, "gpu"),
         (commands.packing, "cpu gpu"),
+        (preparation.preparation, "cpu gpu"),
         (commands.start_up, "cpu gpu"),
         (commands.sweep, "cpu gpu"),
         (commands.quality, "cpu gpu"),

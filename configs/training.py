@@ -50,6 +50,9 @@ class TrainConfig(Section):
     steps: int = setting(100_000, FREE, "The number of updates.", least=1)
     batch_tokens: int = setting(24576, COMPILE, "Target slots in each update, over all devices.", least=1)
     accumulation: int = setting(0, FREE, "Compute each batch in this many parts, to save memory; 0 suits the device.")
+    rematerialize: bool = setting(
+        False, FREE, "Compute each layer again in the backward pass. Less memory, for about a third more work."
+    )
     label_smoothing: float = setting(0.1, MEMBER, "The share of probability spread over the vocabulary.", below=1)
     log_every: int = setting(100, FREE, "Steps between lines of training metrics.", least=1)
     eval_every: int = setting(1500, FREE, "Steps between validations. Each also saves a checkpoint.", least=1)

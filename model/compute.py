@@ -14,4 +14,5 @@ class Compute:
     attention: Literal["xla", "cudnn", "auto", "pallas", "plain", "emulated"] = "xla"
     tile: int = 0  # A sequence of more than two tiles of this many queries is attended to tile by tile. 0 is never.
     most_logits: int = 2**62  # That training holds at once.
+    rematerialize: bool = False  # Keeps only each layer's input for the backward pass.
     interpret: bool = False  # Runs Pallas kernels without a GPU, slowly.

@@ -1,5 +1,6 @@
 """What the encoder and the decoder share: positions, N blocks, and the last norm of a pre-norm model."""
 
+import functools
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -59,11 +60,16 @@ class Stack(nn.Module):
         biases = [position_bias(position, ids_BT, key_ids_BS, consecutive) for position in self.positions]
 
         x_BTD = dropout(self.positions[0].embed(x_BTD, ids_BT).astype(self.compute.dtype), noise, self.path)
-        written = []
-        for index, layer in enumerate(self.layers):
-            own = index % len(self.positions)
-            place = Placement(self.positions[own], ids_BT, key_ids_BS, biases[own], index)
+
+        def through(stack: Stack, x_BTD: jax.Array, index: int) -> tuple[jax.Array, Memory]:
+            own = index % len(biases)
+            place = Placement(stack.positions[own], ids_BT, key_ids_BS, biases[own], index)
             source, cache = sources[index] if sources else None, caches[index] if caches else None
-            x_BTD, memory = layer(x_BTD, mask, place, noise, source, cache)
+            return stack.layers[index](x_BTD, mask, place, noise, source, cache)
+
+        written = []
+        for index in range(len(self.layers)):
+            layer = functools.partial(through, index=index)
+            x_BTD, memory = (nn.remat(layer) if self.compute.rematerialize and noise else layer)(self, x_BTD)
             written.append(memory)
         return self.norm(x_BTD) if self.config.norm == "pre" else x_BTD, tuple(written)

@@ -11,8 +11,10 @@ import hypothesis
 import pytest
 
 import attnlab
+from attnlab.host import collect_rarely
 from tests import toys
 
+collect_rarely()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -8,8 +8,8 @@ import attnlab
 from attnlab.messages import say
 from configs.paths import flatten, values
 from tests import toys
+from tests.processes import ROOT, command
 from tests.test_evaluation import ELEVEN
-from tests.toys import command
 
 
 def test_flags_train_in_a_relative_directory_and_only_scores_go_to_standard_output(toy_config, tmp_path):
@@ -69,7 +69,7 @@ def test_a_mistake_gets_status_2_and_one_line_and_leaves_nothing(arguments, name
 
 
 def test_help_explains_every_setting_without_loading_jax():
-    arguments = [sys.executable, "-X", "importtime", toys.ROOT / "train.py", "--config=small", "--help"]
+    arguments = [sys.executable, "-X", "importtime", ROOT / "train.py", "--config=small", "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert all(f"--config.{path}" in done.stdout for path in values(attnlab.make_config("small")))
     assert "--config.model.width=128\n      d_model" in done.stdout
@@ -78,7 +78,7 @@ def test_help_explains_every_setting_without_loading_jax():
 
 def test_a_users_own_model_py_is_named_when_it_hides_ours(tmp_path):
     (tmp_path / "model.py").touch()
-    code = f"import sys; sys.path.append({str(toys.ROOT)!r}); import attnlab; attnlab.load"
+    code = f"import sys; sys.path.append({str(ROOT)!r}); import attnlab; attnlab.load"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
     assert "model.py hides attnlab's own" in done.stderr
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from attnlab.data import pair_corpus
-from attnlab.data.holdout import hold_out
+from attnlab.data.holdout import digests_of, hold_out
 from attnlab.data.pair_corpus import prepare_pairs as prepare
 from attnlab.data.sources import Pair
-from configs.data import DataConfig
+from attnlab.data.text_corpus import prepare_text
+from configs.data import DataConfig, TextConfig
 from configs.errors import UserError
 from tests.toys import pairs, write_pairs
 
@@ -68,6 +69,30 @@ def test_held_out_slices_share_no_sentence_and_lose_no_pair(tmp_path):
     assert sum(map(len, sentences)) == len(set.union(*sentences))
 
 
+def test_the_report_counts_what_validation_shares_with_training(tmp_path):
+    valid = write_pairs(tmp_path / "other", [("A  b", "x"), ("a b", "other"), ("new", "x"), ("c", "Y")])
+    corpus = prepare(config(tmp_path, [("a b", "x"), ("c", "y"), ("d d d d", "z")], valid=valid))
+    assert corpus.facts["seen_in_training"] == {"valid": {"sources": 3, "pairs": 2}}
+    assert "Tokens in a source: mean 3.3, 99% up to 5, longest 5." in corpus.report
+
+
+def test_the_report_counts_the_lines_that_held_out_text_repeats(tmp_path):
+    lines = [f"This line is number {n if n % 5 else 0} of a long book.\n" for n in range(1, 30)]
+    (tmp_path / "a.txt").write_text("".join(lines[:20]))
+    (tmp_path / "b.txt").write_text("Short.\n".join(lines[19:]))
+    corpus = prepare_text(TextConfig(train=str(tmp_path / "a.txt"), valid=str(tmp_path / "b.txt"), max_length=8))
+    assert corpus.report[-1].endswith("2 of 10 valid lines of 30 characters or more.")
+
+
+def test_many_chunks_keep_their_order_and_a_large_corpus_is_sampled_for_the_tokeniser(tmp_path, monkeypatch):
+    monkeypatch.setattr("attnlab.data.corpus._CHUNK_CHARACTERS", 50)
+    monkeypatch.setattr("attnlab.data.corpus._TOKENIZER_CHARACTERS", 1000)
+    lines = [(f"s{n}", "qqqq" if n % 2 else "zzzz") for n in range(200)]
+    corpus = prepare(config(tmp_path, lines))
+    assert training_pairs(corpus) == lines
+    assert [len(ids) for ids in corpus.vocabulary.encode(["zzzz", "qqqq"], end=False)] == [1, 5]
+
+
 def test_the_tokeniser_never_sees_held_out_text(tmp_path):
     lines = [(f"{word} {word}", word.upper() + "!") for word in ("qwxz" + chr(ord("a") + n) * 3 for n in range(25))]
     corpus = prepare(config(tmp_path, lines, valid=""))
@@ -78,7 +103,7 @@ def test_the_tokeniser_never_sees_held_out_text(tmp_path):
 
 def test_the_slices_do_not_depend_on_the_order_of_lines():
     lines = [Pair(f"s{n}", f"t{n // 2}") for n in range(400)]
-    np.testing.assert_array_equal(hold_out(lines, 2, 10), hold_out(lines[::-1], 2, 10)[::-1])
+    np.testing.assert_array_equal(hold_out(digests_of(lines), 2, 10), hold_out(digests_of(lines[::-1]), 2, 10)[::-1])
 
 
 @pytest.mark.parametrize(

@@ -196,3 +196,18 @@ def test_the_pallas_kernels_lower_for_cuda_under_vmap():
     step = jax.jit(jax.vmap(training_gradient(model, *LONG), (None, 0)))
     text = step.trace(variables, np.zeros((2, 2, 2), np.uint32)).lower(lowering_platforms=("cuda",)).as_text()
     assert text.count("xla.gpu.triton") == 4 + 4 + 3  # Cross-attention has no bias, and so no kernel for its gradient.
+
+
+@pytest.mark.parametrize("position", ["t5", "transformer_xl"])
+def test_rematerialising_keeps_the_gradient_and_less_for_the_backward_pass(position):
+    model, variables = random_model(position=position, attention_dropout=0.2, encoder_layers=1)
+    keys, found = np.ones((2, 2), np.uint32), []
+    for each in (model, model.clone(compute=Compute(rematerialize=True))):
+
+        def loss(variables, each=each):
+            return each.apply(variables, *LONG, LONG[1].tokens, 0.1, Noise(keys, 0.1, keys[0]), method="losses")[0]
+
+        kept = jax.tree.leaves(jax.eval_shape(lambda variables: jax.vjp(loss, variables), variables))
+        found.append((jax.jit(jax.grad(loss))(variables), sum(x.size for x in kept)))
+    assert_trees_close(found[1][0], found[0][0], atol=1e-4)
+    assert found[1][1] < found[0][1] / 3

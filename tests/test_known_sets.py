@@ -96,6 +96,16 @@ def test_a_set_is_downloaded_once_and_only_with_the_right_hash(served, monkeypat
         (served / "set.zip").unlink(missing_ok=True)
 
 
+def test_a_download_that_is_cut_short_is_never_used(served, monkeypatch):
+    whole, name = b"some text\n" * 1000, "tinyshakespeare/input.txt.gz"
+    (served / "text").write_bytes(whole)
+    monkeypatch.setitem(downloads.DOWNLOADS, name, downloads.Download("text", hashlib.sha256(whole).hexdigest()))
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="Cannot download"):
+        patch.setattr(http.server.SimpleHTTPRequestHandler, "copyfile", lambda _, file, out: out.write(file.read(500)))
+        downloads.locate(name)
+    assert downloads.locate(name).read_bytes() == whole
+
+
 def test_pinned_hashes_are_those_of_the_corpora(corpora):
     # Files that are compressed upstream were compressed again here, so only the plain ones can be compared.
     plain = {name: each for name, each in downloads.DOWNLOADS.items() if not each.address.endswith((".gz", ".zip"))}

@@ -11,7 +11,7 @@ from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
 from configs.errors import UserError
 from tests import reference, toys
-from tests.toys import command
+from tests.processes import command
 
 TEXT = "three four five six\none two three four fünf six\none two"
 

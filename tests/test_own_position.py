@@ -10,10 +10,9 @@ import pytest
 import attnlab
 from configs.errors import UserError
 from configs.paths import values
-from tests import toys
-from tests.toys import command
+from tests.processes import ROOT, command
 
-[EXAMPLE] = re.findall(r"```python\n(.*?)```", (toys.ROOT / "docs/positions.md").read_text(encoding="utf-8"), re.DOTALL)
+[EXAMPLE] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/positions.md").read_text(encoding="utf-8"), re.DOTALL)
 # Leaves a trace whenever the file runs.
 TRACE = "import os, pathlib\npathlib.Path(os.environ['TRACE']).touch()\n"
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from attnlab.data.lines import LONGEST_LINE, decode_lines
 from attnlab.data.sources import open_source, open_splits
+from attnlab.data.texts import open_text
 from configs.data import DataConfig
 from configs.errors import UserError
 from tests.toys import write_pairs
@@ -84,7 +85,8 @@ def test_a_table_gives_the_same_pairs_however_it_was_saved(tmp_path, name, conte
         ("a.jsonl", '{"a": "x", "b": ["y"]}', "", "list in 'b'"),
         ("a.jsonl", '{"a": "x", "b": "\\ud83d"}', "", "surrogate"),
         ("a.jsonl", "{'a': 1}", "", "line 1, is not JSON"),
-        ("a.jsonl", "[" * 100_000, "", "line 1, is"),
+        ("a.jsonl", "[" * 100_000, "", "line 1, is nested more deeply than the limit of 100"),
+        ("a.tsv", "Hi.\tHallo.\nGo.\tGeh.".encode("utf-16-le"), "", r"line 1, is full of NUL.*data\.encoding"),
         ("a.tsv.gz", gzip.compress(TSV.encode())[:-9], "", "Cannot read"),
         ("a.tsv", "x" * (LONGEST_LINE + 1), "", "line 1, is longer than the limit"),
         ("a.en", TSV, "", "SOURCE,TARGET"),
@@ -130,6 +132,38 @@ def test_a_missing_file_or_set_is_named(tmp_path):
         open_source(f"{tmp_path}/a.en,{tmp_path}/a.de", "train")
     with pytest.raises(UserError, match="Did you mean multi30k"):
         open_source("multi30", "train")
+
+
+def test_brackets_inside_a_string_are_no_nesting(tmp_path):
+    text = '[{"' * 200
+    assert read(tmp_path, "a.jsonl", json.dumps([text, "b"])) == [(text, "b")]
+
+
+def test_shards_give_the_pairs_of_the_whole_in_numerical_order(tmp_path):
+    for number, pair in zip((1, 2, 10), PAIRS, strict=True):
+        write_pairs(tmp_path / f"part{number}", [pair])
+        rows = [("en", "de"), pair] if number < 10 else [("DE", "EN"), pair[::-1]]
+        (tmp_path / f"part{number}.csv").write_bytes(as_csv(rows).encode())
+    for spec in (f"{tmp_path}/part*.en,{tmp_path}/part*.de", f"{tmp_path}/*.csv"):
+        assert list(open_source(spec, "train")) == PAIRS
+    assert read(tmp_path, "part[1].tsv", TSV) == PAIRS
+    (tmp_path / "part2.de").rename(tmp_path / "part3.de")
+    with pytest.raises(UserError, match=r"part2\.en would be aligned with .*part3\.de"):
+        open_source(f"{tmp_path}/part*.en,{tmp_path}/part*.de", "train")
+    with pytest.raises(UserError, match=r"sources are 3 files.*targets 2"):
+        open_source(f"{tmp_path}/part*.en,{tmp_path}/part1*.de", "train")
+
+
+@given(
+    st.binary() | st.text('ab"\n\r\0 {}[]:,1text'), st.sampled_from(["a.txt", "a.jsonl"]), st.text("0text", max_size=4)
+)
+def test_any_file_gives_documents_or_a_clear_error(tmp_path_factory, content, name, column):
+    path = tmp_path_factory.mktemp("any") / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    try:
+        assert all(document.text.strip() for document in open_text(str(path), "train", column).documents())
+    except UserError as error:
+        assert name in str(error)
 
 
 sentences = st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), min_size=1).map(str.strip).filter(bool)

@@ -1,9 +1,6 @@
 import dataclasses
 import json
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +12,8 @@ from attnlab.tasks.inference import Inference
 from attnlab.tasks.translation import Translation
 from configs.errors import UserError
 from tests import toys
-from tests.toys import assert_trees_close, assert_trees_equal, command
+from tests.processes import command
+from tests.toys import assert_trees_close, assert_trees_equal
 
 
 @pytest.fixture(scope="module")
@@ -58,24 +56,6 @@ def test_stopping_in_warm_up_and_at_an_epochs_end_changes_no_bit(toy_config, uni
     assert_trees_equal(checkpoint(tmp_path), checkpoint(uninterrupted))
     assert metrics(tmp_path, "train") == metrics(uninterrupted, "train")
     assert [each["step"] for each in RunDirectory(tmp_path).manifest()["resumes"]] == [3, 5]
-
-
-def test_killed_and_resumed_equals_uninterrupted(toy_config, tmp_path):
-    intervals = {"steps": 400, "log_every": 7, "checkpoint_every": 50, "eval_every": 200}
-    config = attnlab.make_config(toy_config, {"train": intervals, "optim": {"name": "muon", "average_decay": 0}})
-    attnlab.train(config, tmp_path / "whole")
-    arguments, killed = (
-        [config_flag(config, tmp_path), f"--workdir={tmp_path / 'killed'}"],
-        RunDirectory(tmp_path / "killed"),
-    )
-    with subprocess.Popen([sys.executable, toys.ROOT / "train.py", *arguments], stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not checkpoints.saved_steps(killed):
-            time.sleep(0.01)
-        process.kill()
-    assert 0 < checkpoints.saved_steps(killed)[-1] < 400
-    assert "Resuming from step" in command("train.py", *arguments)[1]
-    assert_trees_equal(checkpoint(killed.path, 400), checkpoint(tmp_path / "whole", 400))
-    assert metrics(killed.path) == metrics(tmp_path / "whole")
 
 
 def test_a_half_written_checkpoint_and_line_are_done_again(toy_config, uninterrupted, copy):

@@ -4,17 +4,14 @@ import csv
 import json
 import os
 import shutil
-import subprocess
-import sys
-import time
+import signal
 
 import pytest
 
 import attnlab
 from attnlab.runs.directory import RunDirectory
 from configs.errors import UserError
-from tests import toys
-from tests.toys import command
+from tests.processes import Launched, command
 
 # One of its encodings ends its process as soon as it is to be trained, unless a file says that it is mended.
 CONFIG = """
@@ -128,13 +125,10 @@ def test_crashed_killed_and_extended_gives_the_same_results(folder, whole):
     assert "There is no score for own_50%" in " ".join(report.split())
     first = weights_written(workdir)
 
-    arguments = [sys.executable, toys.ROOT / "sweep.py", *FLAGS, "--workdir=rough"]
-    for kill_at in (len(first) + 2, len(first) + 17):
-        with subprocess.Popen(arguments, cwd=folder, env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"}) as process:
-            while process.poll() is None and len(list(workdir.glob("runs/*/checkpoints/*"))) < kill_at:
-                time.sleep(0.01)
-            process.kill()
-        assert process.returncode == -9
+    for number, status, saved in ((signal.SIGKILL, -9, 7), (signal.SIGINT, 130, 20)):
+        launched = Launched("sweep.py", *FLAGS, "--workdir=rough", cwd=folder, devices=1)
+        launched.until(lambda saved=saved: len(list(workdir.glob("runs/*/checkpoints/*"))) >= len(first) + saved)
+        launched.signal(number).finish(status)
     sweep(folder, *FLAGS, "--workdir=rough")
     assert rows(workdir, "tokens_per_second", "workdir") == rows(folder / "whole", "tokens_per_second", "workdir")
     assert first.items() <= weights_written(workdir).items()

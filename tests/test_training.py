@@ -113,6 +113,13 @@ def test_a_failed_final_save_fails_the_command_and_spares_the_earlier_checkpoint
     assert attnlab.load(tmp_path, "last").steps == [10]
 
 
+def test_a_profile_names_the_parts_of_the_model_and_the_log_has_the_share_of_peak(toy_config, tmp_path, capsys):
+    attnlab.train(toy_config, tmp_path, profile=True)
+    log = capsys.readouterr().err
+    assert re.search(r"\d%  (decoder|encoder)/\w+.*, backward", log) and re.search(r"\d+% of peak FLOP/s", log)
+    assert list(tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
+
+
 def test_a_sentence_past_the_learned_table_is_refused_before_anything_is_written(toy_config, tmp_path):
     with pytest.raises(UserError, match=r"training pair has 7 tokens in its source, but .* only 6"):
         attnlab.train(attnlab.make_config(toy_config, {"model.position": "learned:length=6"}), tmp_path / "run")

@@ -1,10 +1,5 @@
 """Small models, data and helpers that the tests share."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
@@ -14,7 +9,6 @@ from configs.paths import from_dict
 from model.families import FAMILIES
 from model.token_model import Lengths
 
-ROOT = Path(__file__).parents[1]
 VOCAB = 13
 START = 1
 NUMBERS = {"one": "eins", "two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
@@ -67,13 +61,3 @@ def assert_trees_equal(actual, expected):
 
 def assert_same_scores(actual, expected):
     assert actual == {name: pytest.approx(x, rel=1e-5) if isinstance(x, float) else x for name, x in expected.items()}
-
-
-def command(script, *arguments, stdin=b"", devices=2, status=0, cwd=None):
-    """Runs one of the launchers in a process of its own."""
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
-    done = subprocess.run(
-        [sys.executable, ROOT / script, *arguments], input=stdin, capture_output=True, env=environment, cwd=cwd
-    )
-    assert done.returncode == status, done.stderr.decode()
-    return done.stdout.decode(), done.stderr.decode()

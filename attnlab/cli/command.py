@@ -2,13 +2,16 @@
 
 import dataclasses
 import os
+import signal
 import sys
+import traceback
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from absl import flags
 
+from attnlab import stopping
 from attnlab.host import collect_rarely
 from configs.errors import UserError
 
@@ -24,6 +27,28 @@ def define_trust_code(parsed: flags.FlagValues) -> None:
     flags.DEFINE_bool(
         "trust_code", False, "Run the Python code of a run's own positional encoding.", flag_values=parsed
     )
+
+
+def define_cluster(parsed: flags.FlagValues) -> None:
+    automatic = "slurm, tpu or gke: join the other processes of this job, which that system describes."
+    flags.DEFINE_string("cluster", None, automatic, flag_values=parsed)
+    flags.DEFINE_string("coordinator", None, "Without --cluster: process 0's HOST:PORT.", flag_values=parsed)
+    flags.DEFINE_integer("processes", None, "With --coordinator: how many processes there are.", flag_values=parsed)
+    flags.DEFINE_integer("process", None, "With --coordinator: this one's number, from 0.", flag_values=parsed)
+
+
+def join_cluster(parsed: flags.FlagValues) -> bool:
+    """Only if the flags ask for that. Gives whether this process is the one that shows and writes results."""
+    where = {name: parsed[name].value for name in ("cluster", "coordinator", "processes", "process")}
+    if all(value is None for value in where.values()):
+        return True
+    from attnlab import cluster
+
+    # Collective libraries print to the descriptor of standard output, which is only for results.
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    os.dup2(2, 1)
+    cluster.join_cluster(**where)
+    return cluster.is_leader()
 
 
 def meaning(field: dataclasses.Field) -> str:
@@ -62,7 +87,8 @@ def run(
             before_help()
             print(_help(parsed, usage or ""))
         else:
-            main()
+            with stopping.listening():
+                main()
         sys.stdout.flush()
     except (UserError, flags.Error) as error:
         fail(str(error), 2)
@@ -72,15 +98,28 @@ def run(
         sys.exit(141)
     except OSError as error:
         fail(str(error), 1)
-    except KeyboardInterrupt:
-        fail(interrupted, 130)
+    except KeyboardInterrupt as stop:
+        fail(f"{stop} {interrupted}".strip(), 128 + getattr(stop, "number", signal.SIGINT))
+    except Exception:
+        if _has_partners():  # Most often, one of them has died.
+            traceback.print_exc()
+            fail("A process of this run failed. The same commands resume from the last checkpoint.", 1)
+        raise
 
 
 def fail(message: str, status: int) -> typing.NoReturn:
-    from attnlab.messages import say
+    from attnlab.messages import console, say
 
-    say(message if status == 130 else f"Error: {message}")
+    console.quiet = False
+    say(message if status > 128 else f"Error: {message}")
+    # An orderly exit would wait: for a step that is still compiling, or for processes that are not leaving.
+    if status > 128 or _has_partners():
+        os._exit(status)
     sys.exit(status)
+
+
+def _has_partners() -> bool:
+    return "attnlab.cluster" in sys.modules and sys.modules["jax"].distributed.is_initialized()
 
 
 def _help(parsed: flags.FlagValues, usage: str) -> str:

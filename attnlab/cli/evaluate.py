@@ -33,14 +33,17 @@ def main() -> None:
     )
     flags.DEFINE_string("output", None, "Write the translations to this file, one a line.", flag_values=parsed)
     flags.DEFINE_bool("json", False, "Print the scores as one JSON object.", flag_values=parsed)
+    command.define_cluster(parsed)
 
     def evaluate() -> None:
         lengths = parse_lengths(parsed.lengths or ())
         if parsed.plot and not (lengths and Path(parsed.plot).suffix.lower() in (".png", ".pdf", ".svg")):
             raise UserError("--plot needs --lengths, and a name that ends in .png, .pdf or .svg.")
-        run = trained.load(parsed)
+        is_leader, run = command.join_cluster(parsed), trained.load(parsed)
         output = _output_path(parsed.output, parsed.data, run) if parsed.output else None
         scores, outputs = run.evaluate(parsed.data, lengths=lengths, columns=parsed.columns, encoding=parsed.encoding)
+        if not is_leader:
+            return
         print(json.dumps(scores) if parsed.json else score_table({parsed.data: scores}))
         if output:
             output.write_text("".join(f"{line}\n" for line in outputs), encoding="utf-8", newline="\n")

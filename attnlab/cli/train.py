@@ -27,6 +27,7 @@ def main() -> None:
     flags.DEFINE_bool("json", False, "Print the final scores as one JSON object.", flag_values=parsed)
     flags.DEFINE_bool("dry_run", False, "Check the run and print its cost. Train nothing.", flag_values=parsed)
     flags.DEFINE_bool("profile", False, "Trace a few steps, and say where their time went.", flag_values=parsed)
+    command.define_cluster(parsed)
     command.define_trust_code(parsed)
     command.define_settings(parsed, every_setting())
 
@@ -53,19 +54,20 @@ def main() -> None:
             cost = dry_run(chosen, parsed.workdir)
             print(json.dumps(cost) if parsed.json else cost_table([{"name": parsed.config} | cost]))
             return
-        workdir = command.required(parsed, "workdir")
+        workdir, is_leader = command.required(parsed, "workdir"), command.join_cluster(parsed)
         from attnlab.training.loop import Diverged
 
         try:
             scores = attnlab.train(chosen, workdir, profile=parsed.profile)
         except Diverged as error:
             command.fail(str(error), 1)
-        print(json.dumps(scores) if parsed.json else score_table(scores))
+        if is_leader:
+            print(json.dumps(scores) if parsed.json else score_table(scores))
 
     command.run(
         train,
         parsed,
         __doc__,
         show_only_the_configs_settings,
-        "Interrupted. The same command resumes from the last checkpoint.",
+        "Interrupted. Run the same command to resume from the last checkpoint.",
     )

@@ -17,7 +17,11 @@ class Batches(Protocol):
 
     def shape_of(self, step: int) -> int: ...
 
-    def __getitem__(self, step: int) -> Any: ...
+    def rows(self, step: int, share: slice) -> Any:
+        """Some rows of a batch. The tokens of the others are not read."""
+
+    def __getitem__(self, step: int) -> Any:
+        return self.rows(step, slice(None))
 
     def with_seed(self, seed: int) -> "Batches":
         """The same shapes at the same steps, filled in another order."""
@@ -38,7 +42,7 @@ class Epochs:
         return ((epoch, self._order(epoch)[places[epochs == epoch]]) for epoch in range(epochs[0], epochs[-1] + 1))
 
 
-class PackedBatches:
+class PackedBatches(Batches):
     """Examples are shuffled and packed into rows once. Every epoch then visits every row, in an order of its own."""
 
     def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int) -> None:
@@ -59,11 +63,11 @@ class PackedBatches:
         """Which group batch `step` comes from. The long one is spread evenly, the same way for every seed."""
         return self._long_before(step + 1) - self._long_before(step)
 
-    def __getitem__(self, step: int) -> tuple[Sequences, ...]:
+    def rows(self, step: int, share: slice) -> tuple[Sequences, ...]:
         shape = self.shape_of(step)
         earlier = self._long_before(step) if shape else step - self._long_before(step)
         chosen = [rows for _, rows in self._epochs[shape].take(earlier, self.shapes[shape][0])]
-        return self.groups[shape].gather(self._sides, np.concatenate(chosen))
+        return self.groups[shape].gather(self._sides, np.concatenate(chosen)[share])
 
     def with_seed(self, seed: int) -> "PackedBatches":
         other = copy.copy(self)
@@ -84,7 +88,7 @@ class PackedBatches:
         return int(step * self._long_share)
 
 
-class WindowBatches:
+class WindowBatches(Batches):
     """Documents are laid end to end in a ring, which each epoch cuts into windows at an offset of its own.
 
     A batch is the inputs, in which each document or part of one is a segment, and the tokens that follow them.
@@ -99,14 +103,14 @@ class WindowBatches:
     def shape_of(self, step: int) -> int:
         return 0
 
-    def __getitem__(self, step: int) -> tuple[Sequences, np.ndarray]:
+    def rows(self, step: int, share: slice) -> tuple[Sequences, np.ndarray]:
         (rows, length), tokens, starts = self.shapes[0], self._documents.tokens, self._documents.starts
         firsts = [
             windows * length + np.random.default_rng([self._seed, 1, epoch]).integers(len(tokens))
             for epoch, windows in self._epochs.take(step, rows)
         ]
         slot = np.arange(length, dtype=np.int32)
-        at = (np.concatenate(firsts)[:, None] + slot) % len(tokens)
+        at = (np.concatenate(firsts)[share, None] + slot) % len(tokens)
         begins = at == starts[np.searchsorted(starts, at, side="right") - 1]
         inputs = np.where(begins, self._start_token, tokens[at - 1].astype(np.int32))
         begins[:, 0] = True

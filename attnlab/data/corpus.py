@@ -1,9 +1,13 @@
 """A prepared corpus, and the parts of preparing one that all tasks share."""
 
+import collections
+import concurrent.futures
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +21,12 @@ from configs.fields import Role
 from configs.paths import values
 
 # Part of every cache key. Raise it whenever the same files and settings would be prepared differently.
-_VERSION = 1
+_VERSION = 2
+# BPE's trainer holds every distinct word, at about a kilobyte each. More text than this hardly changes its merges.
+_TOKENIZER_CHARACTERS = 100_000_000
+_CHUNK_CHARACTERS = 1_000_000
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +69,39 @@ def find_vocabulary(data: DataConfig, key: Any, texts: Callable[[], Iterable[str
         write_text(directory / "tokenizer.json", TRAINERS[data.tokenizer](texts(), data.vocab_size, sentences).to_str())
 
     return Vocabulary.adopt(cached("tokenizers", [key, data.tokenizer], train) / "tokenizer.json")
+
+
+def spread(items: Iterable[T], characters: int) -> Iterator[T]:
+    """All the items, or evenly spaced ones if they have too many characters in all to train a tokeniser on."""
+    return itertools.islice(items, 0, None, max(1, math.ceil(characters / _TOKENIZER_CHARACTERS)))
+
+
+def chunks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
+    chunk, size = [], 0
+    for item in items:
+        chunk.append(item)
+        size += characters(item)
+        if size >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def in_parallel(encode: Callable[[T], Any], every: Iterable[T]) -> Iterator[Any]:
+    """In order. A tokeniser uses every core and releases the GIL, so reading and writing go on while it works."""
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        pending: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+        for chunk in every:
+            pending.append(threads.submit(encode, chunk))
+            if len(pending) > 2:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def describe_lengths(lengths: np.ndarray) -> str:
+    common = np.quantile(lengths, 0.99, method="higher")
+    return f"mean {lengths.mean():,.1f}, 99% up to {common:,}, longest {lengths.max():,}"
 
 
 def token_type(vocabulary: Vocabulary) -> np.dtype:

@@ -1,8 +1,9 @@
-"""Validation and test slices cut from the training data."""
+"""Validation and test slices cut from the training data, and what given ones share with it."""
 
 import array
 import hashlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -12,20 +13,42 @@ from configs.data import LONGEST_SENTENCE
 from configs.errors import UserError
 
 
-def hold_out(
-    pairs: Iterable[tuple[str, str]], slices: int, most: int, most_bytes: float = LONGEST_SENTENCE - 2
-) -> np.ndarray:
+class Digests(NamedTuple):
+    """Of each side of each example, case and spacing aside."""
+
+    sides_N2: np.ndarray
+    too_long_N: np.ndarray
+
+
+def digests_of(pairs: Iterable[tuple[str, str]], most_bytes: float = LONGEST_SENTENCE - 2) -> Digests:
+    digests, too_long = array.array("Q"), bytearray()
+    for source, target in pairs:
+        digests.append(first := digest(source))
+        digests.append(first if target is source else digest(target))
+        too_long.append(len(source.encode()) > most_bytes or len(target.encode()) > most_bytes)
+    return Digests(np.asarray(digests).reshape(-1, 2), np.frombuffer(too_long, bool))
+
+
+def seen_in_training(pairs: Iterable[tuple[str, str]], trained_N2: np.ndarray) -> dict[str, int]:
+    """How many of `pairs` have a source that is trained on, and how many have it with the same target."""
+    sides_N2 = digests_of(pairs).sides_N2
+    alike = set(map(tuple, trained_N2[np.isin(trained_N2[:, 0], sides_N2[:, 0])].tolist()))
+    sources = {source for source, _ in alike}
+    found = list(map(tuple, sides_N2.tolist()))
+    return {"sources": sum(pair[0] in sources for pair in found), "pairs": sum(pair in alike for pair in found)}
+
+
+def hold_out(digests: Digests, slices: int, most: int) -> np.ndarray:
     """For each pair, the number of its slice from 1, or 0 if it stays in training.
 
-    Pairs that share either side, case and spacing aside, stay together: a held-out sentence is never one that was
-    trained on. The choice depends on the text alone, not on a seed or the order of the lines. A pair with a side of
-    more than `most_bytes` might be too long to score, and stays in training.
+    Pairs that share either side stay together: a held-out sentence is never one that was trained on. The choice
+    depends on the text alone, not on a seed or the order of the lines. A pair that might be too long to score stays
+    in training.
     """
-    digests, too_long = array.array("Q"), bytearray()
-    for pair in pairs:
-        digests.extend(map(_digest, pair))
-        too_long.append(max(len(side.encode()) for side in pair) > most_bytes)
-    sentences, ends = np.unique(np.asarray(digests), return_inverse=True)
+    too_long = digests.too_long_N
+    if not slices:
+        return np.zeros(len(too_long), np.uint8)
+    sentences, ends = np.unique(digests.sides_N2.ravel(), return_inverse=True)
     links = scipy.sparse.coo_array((np.ones(len(too_long), bool), (ends[::2], ends[1::2])), (len(sentences),) * 2)
     group_of_pair = connected_components(links, directed=False)[1][ends[::2]]
 
@@ -34,7 +57,7 @@ def hold_out(
     rank = np.zeros(len(sizes), np.uint64)
     np.add.at(rank, group_of_pair, sentences[ends[::2]])
     wanted = max(1, min(most, len(group_of_pair) // 20))
-    eligible = (sizes <= wanted) & (np.bincount(group_of_pair, np.frombuffer(too_long, bool)) == 0)
+    eligible = (sizes <= wanted) & (np.bincount(group_of_pair, too_long) == 0)
     queue = np.flatnonzero(eligible)[np.argsort(rank[eligible])]
 
     slice_of_group = np.zeros(len(sizes), np.uint8)
@@ -49,5 +72,5 @@ def hold_out(
     return slice_of_group[group_of_pair]
 
 
-def _digest(text: str) -> int:
+def digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest())

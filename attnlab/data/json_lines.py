@@ -2,12 +2,17 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attnlab.data import columns
 from configs.errors import UserError
 from configs.paths import flatten
+
+DEEPEST_JSON = 100
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
+_NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> columns.Table:
@@ -39,6 +44,8 @@ def _records(lines: Iterable[str], name: str) -> Iterator[tuple[dict[str, Any], 
 
 
 def _record(line: str, where: str) -> dict[str, Any]:
+    if line.count("[") + line.count("{") > DEEPEST_JSON and _depth(line) > DEEPEST_JSON:
+        raise UserError(f"{where} is nested more deeply than the limit of {DEEPEST_JSON} levels.")
     try:
         value = json.loads(line, parse_int=str, parse_float=str)
         if isinstance(value, list):
@@ -47,9 +54,11 @@ def _record(line: str, where: str) -> dict[str, Any]:
             return {columns.normal(key): field for key, field in flatten(value).items()}
     except json.JSONDecodeError as error:
         raise UserError(f"{where} is not JSON: {error.msg} at character {error.colno}.") from None
-    except RecursionError:
-        raise UserError(f"{where} is nested too deeply.") from None
     raise UserError(f"{where} is neither an object nor a list.")
+
+
+def _depth(line: str) -> int:
+    return max(itertools.accumulate(_NESTING.get(match[0], 0) for match in _STRING_OR_BRACKET.finditer(line)))
 
 
 def _text(record: dict[str, Any], key: str, where: str) -> str:

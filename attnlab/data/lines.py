@@ -59,6 +59,8 @@ def _decode(binary: Any, name: str, encoding: str) -> Iterator[str]:
             return
         if not line.isascii() and _UNDECODED_BYTE.search(line):
             raise UserError(f"{name}, line {number}, is not {encoding} text. {advice}")
+        if "\0" in line and 3 * line.count("\0") > len(line) > 3:  # As bytes, Latin text in UTF-16 is valid UTF-8.
+            raise UserError(f"{name}, line {number}, is full of NUL, as UTF-16 is. {advice}")
         if number == 1 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
             raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF line ends.")
         yield line

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from attnlab.data import corpus
-from attnlab.data.holdout import hold_out
+from attnlab.data.holdout import digests_of, hold_out, seen_in_training
 from attnlab.data.sources import Pair, Source, open_splits
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
+from attnlab.messages import counting
 from attnlab.storage import cached, read_json, write_json
 from configs.data import DataConfig
 from configs.errors import UserError
 
-_CHUNK_PAIRS = 8192
 # No real token is this long, so a side with more characters than this for each allowed token is dropped untokenised.
 _CHARACTERS_PER_TOKEN = 64
 
@@ -31,16 +31,20 @@ def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> cor
     splits = cached("splits", key, lambda directory: _split(sources, data.holdout, directory))
     found = read_json(splits / "splits.json")
 
-    def training_pairs() -> Iterator[Pair]:
-        return itertools.compress(filter(all, sources["train"]), np.load(splits / "slices.npy") == 0)
+    slices = np.load(splits / "slices.npy")
+    total = int((slices == 0).sum())
+
+    def training_pairs(doing: str) -> Iterator[Pair]:
+        return counting(itertools.compress(filter(all, sources["train"]), slices == 0), doing, total)
 
     def training_texts() -> Iterator[str]:
-        return (side for pair in training_pairs() if _may_fit(pair, data.max_length) for side in pair)
+        sample = corpus.spread(training_pairs("Reading pairs for the tokeniser"), found["characters"])
+        return (side for pair in sample if _may_fit(pair, data.max_length) for side in pair)
 
     chosen = vocabulary or corpus.find_vocabulary(data, key, training_texts, sentences=True)
     dtype = corpus.token_type(chosen)
     tokens = corpus.tokenize_once(
-        key, chosen, lambda to: _tokenize(training_pairs(), chosen, data.max_length, dtype, to)
+        key, chosen, lambda to: _tokenize(training_pairs("Tokenising pairs"), chosen, data.max_length, dtype, to)
     )
     sides = tuple(
         TokenArray(np.memmap(tokens / f"{side}.tokens", dtype, "r"), np.fromfile(tokens / f"{side}.lengths", np.int32))
@@ -56,10 +60,14 @@ def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> cor
         "column_names": sources["train"].read().names,
         "pairs": counts,
         "dropped": dropped,
+        "seen_in_training": found["seen"],
     }
     source, target = chosen.decode(side.tokens[: side.lengths[0]].tolist() for side in sides)
+    repeated = (f"{n['pairs']:,} {split} pairs, and {n['sources']:,} sources" for split, n in found["seen"].items())
     report = [
         f"Pairs: {_listing(counts)}. Dropped from train: {_listing(dropped) or 'none'}.",
+        *(f"Tokens in a {name}: {corpus.describe_lengths(sides[n].lengths)}." for n, name in enumerate(Pair._fields)),
+        f"Also in train, case and spacing aside: {'; '.join(repeated)}.",
         f"First pair: {source}  ->  {target}",
     ]
     return corpus.Corpus(chosen, sides, examples, facts, report)
@@ -70,44 +78,51 @@ def _listing(counts: dict[str, int]) -> str:
 
 
 def _split(sources: dict[str, Source], holdout: int, directory: Path) -> None:
-    train = sources["train"]
-    dropped: collections.Counter[str] = collections.Counter()
-    fingerprints = {"data.train": _fingerprint(_without_blanks(train, dropped))}
-    if not any(map(all, train)):
+    train, tally = sources["train"], _Tally()
+    digests = digests_of(tally.of(counting(train, "Reading pairs")))
+    if not tally.characters:
         raise UserError(f"{train.name} has no pair with text on both sides.")
+    fingerprints = {"data.train": tally.fingerprint.hexdigest()}
 
     examples = {split: list(source) for split, source in sources.items() if split != "train"}
     for split, pairs in examples.items():
         if not any(map(any, pairs)):
             raise UserError(f"data.{split}: {sources[split].name} is empty.")
-    fingerprints |= {f"data.{split}": _fingerprint(filter(any, pairs)) for split, pairs in examples.items()}
+        fingerprints[f"data.{split}"] = hashlib.sha256(b"".join(map(_as_bytes, filter(any, pairs)))).hexdigest()
 
     held_out = corpus.splits_to_hold_out(sources)
-    if held_out:
-        slices = hold_out(filter(all, train), len(held_out), holdout)
-        examples |= {split: [] for split in held_out}
-        for pair, number in itertools.compress(zip(filter(all, train), slices, strict=True), slices):
-            examples[held_out[number - 1]].append(pair)
-    else:
-        slices = np.zeros(sum(map(all, train)), np.uint8)
+    slices = hold_out(digests, len(held_out), holdout)
+    examples |= {split: [] for split in held_out}
+    again = counting(filter(all, train), "Holding out pairs", len(slices))
+    for pair, number in zip(itertools.compress(again, slices), slices[slices > 0], strict=True) if held_out else ():
+        examples[held_out[number - 1]].append(pair)
+    seen = {split: seen_in_training(pairs, digests.sides_N2[slices == 0]) for split, pairs in examples.items()}
     np.save(directory / "slices.npy", slices)
-    write_json(directory / "splits.json", {"examples": examples, "fingerprints": fingerprints, "dropped": dropped})
+    found = {"examples": examples, "fingerprints": fingerprints, "dropped": tally.dropped, "seen": seen}
+    write_json(directory / "splits.json", found | {"characters": tally.characters})
 
 
-def _without_blanks(pairs: Iterable[Pair], dropped: collections.Counter[str]) -> Iterator[Pair]:
-    for pair in pairs:
-        if all(pair):
-            yield pair
-        else:
-            dropped["blank target" if pair.source else "blank source" if pair.target else "blank on both sides"] += 1
+class _Tally:
+    """The fingerprint is of the text itself, so that moving, compressing or sharding a file does not change it."""
+
+    def __init__(self) -> None:
+        self.fingerprint, self.characters, self.dropped = hashlib.sha256(), 0, collections.Counter[str]()
+
+    def of(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        """Those with text on both sides."""
+        for pair in pairs:
+            if all(pair):
+                self.fingerprint.update(_as_bytes(pair))
+                self.characters += len(pair.source) + len(pair.target)
+                yield pair
+            else:
+                self.dropped[
+                    "blank target" if pair.source else "blank source" if pair.target else "blank on both sides"
+                ] += 1
 
 
-def _fingerprint(pairs: Iterable[Pair]) -> str:
-    """A digest of the text itself, so that moving, compressing or saving a file again does not change it."""
-    digest = hashlib.sha256()
-    for source, target in pairs:
-        digest.update(f"{len(source)} {len(target)} {source}{target}".encode())
-    return digest.hexdigest()
+def _as_bytes(pair: Pair) -> bytes:
+    return f"{len(pair.source)} {len(pair.target)} {pair.source}{pair.target}".encode()
 
 
 def _may_fit(pair: Pair, max_length: int) -> bool:
@@ -115,21 +130,23 @@ def _may_fit(pair: Pair, max_length: int) -> bool:
 
 
 def _tokenize(pairs: Iterator[Pair], vocabulary: Vocabulary, max_length: int, dtype: np.dtype, directory: Path) -> None:
+    def encode(chunk: list[Pair]) -> tuple[int, list[TokenArray]]:
+        candidates = [pair for pair in chunk if _may_fit(pair, max_length)]
+        sides = [vocabulary.encode([pair[side] for pair in candidates]) for side in (0, 1)]
+        fits = [max(len(source), len(target)) <= max_length for source, target in zip(*sides, strict=True)]
+        return len(chunk), [TokenArray.of(list(itertools.compress(sequences, fits)), dtype) for sequences in sides]
+
     read = kept = 0
     with contextlib.ExitStack() as stack:
         files = [
             [stack.enter_context((directory / f"{side}.{part}").open("wb")) for part in ("tokens", "lengths")]
             for side in Pair._fields
         ]
-        while chunk := list(itertools.islice(pairs, _CHUNK_PAIRS)):
-            candidates = [pair for pair in chunk if _may_fit(pair, max_length)]
-            sides = [vocabulary.encode([pair[side] for pair in candidates]) for side in (0, 1)]
-            fits = [max(len(source), len(target)) <= max_length for source, target in zip(*sides, strict=True)]
-            for sequences, (token_file, length_file) in zip(sides, files, strict=True):
-                side = TokenArray.of(list(itertools.compress(sequences, fits)), dtype)
+        for count, sides in corpus.in_parallel(encode, corpus.chunks(pairs, lambda pair: len(pair[0]) + len(pair[1]))):
+            for side, (token_file, length_file) in zip(sides, files, strict=True):
                 token_file.write(side.tokens.tobytes())
                 length_file.write(side.lengths.tobytes())
-            read, kept = read + len(chunk), kept + sum(fits)
+            read, kept = read + count, kept + len(sides[0].lengths)
     if not kept:
         raise UserError(f"All {read:,} training pairs are longer than data.max_length={max_length} tokens.")
     write_json(

@@ -12,6 +12,7 @@ from attnlab.data.generated import GENERATED, generators
 from attnlab.data.json_lines import read_json_lines
 from attnlab.data.known import KNOWN_SETS, KnownSet
 from attnlab.data.lines import file_kind, read_lines
+from attnlab.data.shards import check_partners, files_named
 from attnlab.data.tables import read_table
 from configs.data import DataConfig
 from configs.errors import UserError, unknown
@@ -71,10 +72,15 @@ def open_source(
         if name in KNOWN_SETS:
             return _known(label, KNOWN_SETS[name], chosen, choice)
         return _stored(label, (), splits[chosen], header, (0, 1), choice)
-    paths = _paths(spec)
-    if len(paths) == 2:
-        return Source(spec, paths, lambda: columns.Table(_aligned(paths[0], paths[1], encoding)), takes_columns=False)
-    return Source(spec, paths, lambda: _table(paths[0], choice, encoding))
+    first, *second = _paths(spec)
+    if not second:
+        return Source(spec, first, lambda: _tables(first, choice, encoding))
+    check_partners(first, second[0])
+
+    def aligned() -> columns.Table:
+        return columns.Table(itertools.chain.from_iterable(map(_aligned, first, second[0], itertools.repeat(encoding))))
+
+    return Source(spec, first + second[0], aligned, takes_columns=False)
 
 
 def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
@@ -116,19 +122,25 @@ def _stored(
     return Source(name, files, directed, bool(choice.columns))
 
 
-def _paths(spec: str) -> tuple[Path, ...]:
-    """One file or two. A path may hold commas itself, so every comma is tried as the joint."""
+def _paths(spec: str) -> list[tuple[Path, ...]]:
+    """The files of one name or of two. A path may hold commas itself, so every comma is tried as the joint."""
     readings = [(spec,)] + [(spec[:at], spec[at + 1 :]) for at, character in enumerate(spec) if character == ","]
-    candidates = [tuple(Path(part).expanduser() for part in parts) for parts in readings]
-    for paths in candidates:
-        if all(path.is_file() for path in paths):
-            return paths
-    if not any(character in spec for character in ",./\\") and not Path(spec).exists():
+    for names in readings:
+        if all(found := list(map(files_named, names))):
+            return found
+    if not any(character in spec for character in ",./\\*?") and not Path(spec).exists():
         raise unknown("file or data set", spec, [*KNOWN_SETS, *GENERATED])
-    if len(candidates) > 2:
+    if len(readings) > 2:
         raise UserError(f"{spec!r} is neither one file nor two files joined by a comma.")
-    missing = next(path for path in candidates[-1] if not path.is_file())
+    missing = next(Path(name).expanduser() for name in readings[-1] if not files_named(name))
     raise UserError(f"{missing} is not a regular file." if missing.exists() else f"No such file: {missing}")
+
+
+def _tables(paths: tuple[Path, ...], choice: columns.Choice, encoding: str) -> columns.Table:
+    """One after another. A later shard with the first one's column names is read by them, in whatever order."""
+    first = _table(paths[0], choice, encoding)
+    later = (_table(path, choice._replace(trained=first.names or choice.trained), encoding).pairs for path in paths[1:])
+    return columns.Table(itertools.chain(first.pairs, itertools.chain.from_iterable(later)), first.names)
 
 
 def _table(path: Path, choice: columns.Choice, encoding: str) -> columns.Table:

@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from attnlab.data import corpus
-from attnlab.data.holdout import hold_out
+from attnlab.data.holdout import digest, digests_of, hold_out
 from attnlab.data.texts import Document, TextSource, between, blocks, open_text_splits
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
+from attnlab.messages import counting
 from attnlab.storage import cached, read_json, write_json
 from configs.data import DataConfig
 from configs.errors import UserError
 
-_CHUNK_CHARACTERS = 1_000_000
+_LONG_LINE = 30  # characters
 
 
 def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corpus.Corpus:
@@ -33,7 +34,9 @@ def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corp
             return itertools.compress(filter(str.strip, train.read()), np.load(splits / "slices.npy") == 0)
         return blocks(between(train.read(), 0, found["characters"]))
 
-    chosen = vocabulary or corpus.find_vocabulary(data, key, training_texts, sentences=False)
+    chosen = vocabulary or corpus.find_vocabulary(
+        data, key, lambda: corpus.spread(training_texts(), found["characters"]), sentences=False
+    )
     folder = corpus.tokenize_once(key, chosen, lambda to: _tokenize(training_texts(), train.has_documents, chosen, to))
     tokens = TokenArray(np.memmap(folder / "tokens", corpus.token_type(chosen), "r"), np.load(folder / "lengths.npy"))
     if len(tokens.tokens) < data.max_length:
@@ -47,15 +50,20 @@ def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corp
         "has_documents": train.has_documents,
         "characters": characters,
         "dropped": {"blank": found["blank"]} if found["blank"] else {},
+        "seen_in_training": {split: seen for split, (seen, _) in found["seen"].items()},
     }
     form = (
-        f"{len(tokens.lengths):,} documents ({found['blank']:,} blank ones dropped)"
+        f"{len(tokens.lengths):,} documents ({found['blank']:,} blank ones dropped); "
+        f"tokens in one: {corpus.describe_lengths(tokens.lengths)}"
         if train.has_documents
         else "running text"
     )
+    unit = "documents" if train.has_documents else f"lines of {_LONG_LINE} characters or more"
+    repeated = (f"{seen:,} of {count:,} {split} {unit}" for split, (seen, count) in found["seen"].items() if count)
     report = [
         f"Characters: {', '.join(f'{count:,} {split}' for split, count in characters.items())}.",
         f"Training on {len(tokens.tokens):,} tokens of {form}.",
+        f"Also in train, case and spacing aside: {'; '.join(repeated) or 'no line is long enough to check'}.",
     ]
     return corpus.Corpus(chosen, (tokens,), examples, facts, report)
 
@@ -64,7 +72,7 @@ def _split(sources: dict[str, TextSource], holdout: int, directory: Path) -> Non
     train, held_out = sources["train"], corpus.splits_to_hold_out(sources)
     examples = {split: source.documents() for split, source in sources.items() if split != "train"}
     texts = characters = blank = 0
-    for text in train.read():
+    for text in counting(train.read(), "Reading texts"):
         is_blank = train.has_documents and not text.strip()
         texts, characters, blank = texts + (not is_blank), characters + len(text) * (not is_blank), blank + is_blank
     for split, source in sources.items():
@@ -75,49 +83,53 @@ def _split(sources: dict[str, TextSource], holdout: int, directory: Path) -> Non
     if train.has_documents:
         documents = ((text, text) for text in filter(str.strip, train.read()))
         wanted = math.ceil(size * texts / characters)
-        slices = hold_out(documents, len(held_out), wanted, most_bytes=math.inf) if held_out else np.zeros(texts, int)
+        digests = digests_of(documents, most_bytes=math.inf)
+        slices = hold_out(digests, len(held_out), wanted)
         np.save(directory / "slices.npy", slices)
         examples |= {split: [] for split in held_out}
         for text, number in itertools.compress(zip(filter(str.strip, train.read()), slices, strict=True), slices):
             examples[held_out[number - 1]].append(Document(text, complete=True))
             characters -= len(text)
+        items = {split: [each.text for each in held] for split, held in examples.items()}
+        trained = digests.sides_N2[slices == 0, 0]
     else:
         for split in reversed(held_out):
             characters -= size
             examples[split] = [Document("".join(between(train.read(), characters, characters + size)), complete=False)]
+        items = {split: list(_long_lines(each.text for each in held)) for split, held in examples.items()}
+        trained = np.fromiter(map(digest, _long_lines(between(train.read(), 0, characters))), np.uint64)
+    seen = {
+        split: [int(np.isin(np.fromiter(map(digest, held), np.uint64), trained).sum()), len(held)]
+        for split, held in sorted(items.items(), reverse=True)
+    }
     fingerprints = {f"data.{split}": _fingerprint(source) for split, source in sources.items()}
     found = {"examples": dict(sorted(examples.items(), reverse=True)), "characters": characters, "blank": blank}
-    write_json(directory / "splits.json", found | {"fingerprints": fingerprints})
+    write_json(directory / "splits.json", found | {"fingerprints": fingerprints, "seen": seen})
+
+
+def _long_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Short ones, such as a speaker's name, recur in any text."""
+    return (line for piece in pieces for line in piece.split("\n") if len(line.strip()) >= _LONG_LINE)
 
 
 def _fingerprint(source: TextSource) -> str:
     """A digest of the text itself, so that moving, compressing or saving a file again does not change it."""
-    digest = hashlib.sha256()
+    whole = hashlib.sha256()
     for text in filter(str.strip, source.read()) if source.has_documents else source.read():
-        digest.update((f"{len(text)} {text}" if source.has_documents else text).encode())
-    return digest.hexdigest()
+        whole.update((f"{len(text)} {text}" if source.has_documents else text).encode())
+    return whole.hexdigest()
 
 
 def _tokenize(texts: Iterable[str], has_documents: bool, vocabulary: Vocabulary, directory: Path) -> None:
+    def encode(chunk: list[str]) -> TokenArray:
+        return TokenArray.of(vocabulary.encode(chunk, end=has_documents), corpus.token_type(vocabulary))
+
     lengths = []
     with (directory / "tokens").open("wb") as file:
-        for chunk in _chunks(texts):
-            part = TokenArray.of(vocabulary.encode(chunk, end=has_documents), corpus.token_type(vocabulary))
+        for part in corpus.in_parallel(encode, corpus.chunks(counting(texts, "Tokenising texts"), len)):
             file.write(part.tokens.tobytes())
             lengths.append(part.lengths.astype(np.int64))
     every = np.concatenate(lengths or [np.zeros(0, np.int64)])
     if not every.sum():
         raise UserError("No training tokens are left.")
     np.save(directory / "lengths.npy", every if has_documents else every.sum(keepdims=True))
-
-
-def _chunks(texts: Iterable[str]) -> Iterator[list[str]]:
-    chunk, size = [], 0
-    for text in texts:
-        chunk.append(text)
-        size += len(text)
-        if size >= _CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

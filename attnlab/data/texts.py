@@ -10,6 +10,7 @@ from attnlab.data.downloads import locate
 from attnlab.data.json_lines import read_documents
 from attnlab.data.known import KNOWN_TEXTS
 from attnlab.data.lines import file_kind, read_lines, read_text
+from attnlab.data.shards import files_named
 from configs.data import DataConfig
 from configs.errors import UserError, unknown
 
@@ -48,16 +49,26 @@ def open_text(spec: str, split: str, column: str = "", encoding: str = "utf-8") 
     name, _, chosen = spec.partition(":")
     if name in KNOWN_TEXTS:
         return _known(name, chosen or (split if len(KNOWN_TEXTS[name]) > 1 else "train"))
-    path = Path(spec).expanduser()
-    if not path.is_file():
-        looks_like_name = not any(character in spec for character in "./\\")
-        raise unknown("file or text", spec, KNOWN_TEXTS) if looks_like_name else UserError(f"No such file: {path}")
-    if file_kind(path) in (".csv", ".tsv", ".json"):
-        raise UserError(f"task=lm reads plain text or .jsonl documents, and {path} is neither.")
-    if file_kind(path) == ".jsonl":
-        field = int(column) if column.isdecimal() else columns.normal(column or "text")
-        return TextSource(spec, (path,), True, lambda: read_documents(read_lines(path, encoding), str(path), field))
-    return TextSource(spec, (path,), False, lambda: read_text(path, encoding))
+    if not (paths := files_named(spec)):
+        looks_like_name = not any(character in spec for character in "./\\*?")
+        raise unknown("file or text", spec, KNOWN_TEXTS) if looks_like_name else UserError(f"No such file: {spec}")
+    for path in paths:
+        if file_kind(path) in (".csv", ".tsv", ".json"):
+            raise UserError(f"task=lm reads plain text or .jsonl documents, and {path} is neither.")
+    [has_documents, *mixed] = {file_kind(path) == ".jsonl" for path in paths}
+    if mixed:
+        raise UserError(f"{spec} matches both .jsonl documents and running text.")
+    field = int(column) if column.isdecimal() else columns.normal(column or "text")
+
+    def read() -> Iterator[str]:
+        for path in paths:
+            yield from (
+                read_documents(read_lines(path, encoding), str(path), field)
+                if has_documents
+                else read_text(path, encoding)
+            )
+
+    return TextSource(spec, paths, has_documents, read)
 
 
 def _known(name: str, split: str) -> TextSource:

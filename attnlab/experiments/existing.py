@@ -28,6 +28,7 @@ _INCIDENTAL = (
     "data.encoding",
     "model.position_file",
     "train.accumulation",
+    "train.rematerialize",
     "train.log_every",
     "train.eval_every",
     "train.checkpoint_every",

@@ -13,7 +13,7 @@ from attnlab import devices
 from attnlab.experiments.single import conclude
 from attnlab.messages import say
 from attnlab.plots import draw_loss_curve
-from attnlab.runs import checkpoints, resume
+from attnlab.runs import resume
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.run import Run, make_task
 from attnlab.storage import digest, write_json
@@ -80,7 +80,7 @@ class Jobs:
             key = (repr(values(config, Role.COMPILE, Role.DATA, Role.FILE)), config.decode, directory.vocabulary())
             if key not in tasks:
                 tasks[key] = make_task(directory, config)
-            run = Run(directory, checkpoints.choose_steps(directory, "best"), tasks[key].for_member(config))
+            run = Run(directory, "best", tasks[key].for_member(config))
             split = "test" if directory.examples("test") else "valid"
             scores = run.task.evaluate(run.params, run.examples(split), lengths, resample=True).scores
             write_json(Path(order["scores"]), {"split": split, "step": run.steps[0]} | scores)
@@ -158,4 +158,4 @@ def _is_over(launch: Launch) -> bool:
     directory, stored = launch.directory, launch.stored
     if directory.exists and directory.manifest().get("diverged"):
         return not resume.changed_settings(launch.config, directory.config())
-    return bool(stored and directory.scores() and resume.has_same_scores(launch.config, stored))
+    return bool(stored and not launch.damaged and directory.scores() and resume.has_same_scores(launch.config, stored))

@@ -20,6 +20,7 @@ from attnlab.experiments.worker import Job
 Answer = dict[str, Any]
 
 _MOST_CPU_WORKERS = 16
+_SECONDS_TO_SAVE = 120
 _WORKER_BYTES = 2**30  # Besides its arrays.
 
 
@@ -52,6 +53,11 @@ class Worker:
         self.close()
         how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
         return {"error": f"The worker {how}.{f' See logs/{self._log.name}.' if self._log else ''}", "is_users": False}
+
+    def stop(self) -> None:
+        """Asks it to save its runs and leave."""
+        if process := self._process:
+            process.terminate()
 
     def close(self) -> None:
         process, self._process, self.programs = self._process, None, set()
@@ -131,7 +137,12 @@ class LocalPool:
                     tick()
             except BaseException:
                 leaving.set()
-                self.close()
+                try:
+                    for worker in self.workers:
+                        worker.stop()
+                    concurrent.futures.wait(futures, _SECONDS_TO_SAVE)
+                finally:
+                    self.close()
                 raise
         for future in futures:
             future.result()

@@ -1,13 +1,13 @@
 """One run, from text to scores."""
 
+import contextlib
 import os
 import tempfile
 from typing import Any
 
-from attnlab import devices
+from attnlab import cluster, devices
 from attnlab.messages import say
 from attnlab.plots import draw_loss_curve
-from attnlab.runs.checkpoints import choose_steps
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.run import Run
 from attnlab.training.cost import estimate_cost
@@ -26,7 +26,7 @@ def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = Fa
     devices.configure()
     directory = RunDirectory(workdir)
     directory.check_ownership()
-    with directory.locked():
+    with directory.locked() if cluster.is_leader() else contextlib.nullcontext():
         launch = check_launch(config, directory)
         [member] = train_group(Program(launch), [launch], draw_loss_curve, profile=profile)
         if member.diverged:
@@ -37,12 +37,14 @@ def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = Fa
 def conclude(member: Member, on_test: bool) -> dict[str, Metrics]:
     """Scores the best checkpoint with the task that trained it, which has already compiled its decoding."""
     directory = member.directory
-    run = Run(directory, choose_steps(directory, "best"), member.task)
+    cluster.leaders(0)  # The others wait until the leader has finished saving.
+    run = Run(directory, "best", member.task)
     scores = {"valid": member.validated.get(run.steps[0]) or run.evaluate("valid").scores}
     if on_test and directory.examples("test"):
         say(f"Scoring the best checkpoint, step {run.steps[0]}, on the test set.")
         scores["test"] = run.evaluate("test").scores
-    directory.write_scores(scores)
+    if cluster.is_leader():
+        directory.write_scores(scores)
     return scores
 
 

@@ -3,6 +3,7 @@
 Training happens only in workers. So a crash loses one group, and the sweep itself holds no accelerator.
 """
 
+import contextlib
 import json
 import os
 import queue
@@ -47,8 +48,10 @@ def serve(cores: list[int]) -> None:
     from attnlab.experiments.jobs import Jobs
 
     jobs = Jobs()
-    while True:
-        print(json.dumps(answer(jobs, json.loads(waiting.get()))), file=answers, flush=True)
+    with contextlib.suppress(KeyboardInterrupt):  # Training has saved its runs by then.
+        while True:
+            print(json.dumps(answer(jobs, json.loads(waiting.get()))), file=answers, flush=True)
+    os._exit(130)
 
 
 if __name__ == "__main__":

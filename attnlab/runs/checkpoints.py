@@ -1,11 +1,16 @@
 """Orbax checkpoints, with no member or device axis. No other module touches Orbax.
 
 A checkpoint has two items. `weights` is what is scored: the moving average if there is one, else the parameters.
-`training` is the rest of what resuming needs.
+`training` is the rest of what resuming needs. Orbax notices few kinds of damage, so each file has a checksum.
 """
 
-import dataclasses
-from collections.abc import Callable, Sequence
+import concurrent.futures
+import errno
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +18,60 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
+from attnlab.storage import file_digest, read_json, write_json
 from configs.errors import UserError
+
+_CHECKSUMS = "checksums.json"
+# What a kill leaves behind of a checkpoint that was being written or removed.
+_LEFTOVER = re.compile(r"\d+\.(partial|orbax-checkpoint-tmp).*")
+
+
+class Damaged(UserError):
+    def __init__(self, path: Path, why: str) -> None:
+        super().__init__(f"The checkpoint {path} is damaged: {why}.")
+        self.path = path
 
 
 def saved_steps(directory: RunDirectory) -> list[int]:
-    """Finished checkpoints, oldest first. Orbax gives a checkpoint its bare number only when it is complete."""
+    """Finished checkpoints, oldest first. A checkpoint gets its bare number only when it is complete."""
     return sorted(int(entry.name) for entry in _folder(directory).glob("*") if entry.name.isdecimal())
+
+
+def verify(directory: RunDirectory, step: int) -> None:
+    path = _folder(directory) / str(step)
+    if not (path / _CHECKSUMS).exists():  # attnlab 0.1 wrote none, so all that can be asked is whether it reads.
+        for item in ("weights", "training"):
+            restore(directory, step, item)
+        return
+    try:
+        changed = [name for name, digest in read_json(path / _CHECKSUMS).items() if file_digest(path / name) != digest]
+    except (OSError, ValueError, AttributeError) as error:
+        raise Damaged(path, str(error)) from None
+    if changed:
+        raise Damaged(path, f"{changed[0]} does not match its checksum")
 
 
 def restore(directory: RunDirectory, step: int, item: str) -> Any:
     """One item, as nested dictionaries of NumPy arrays."""
-    path = _folder(directory) / str(step) / item
+    path, alone = _folder(directory) / str(step), _this_process_alone()
     try:
-        with ocp.PyTreeCheckpointer() as reader:
-            return reader.restore(path)
-    except (OSError, ValueError, KeyError) as error:
-        raise UserError(f"Cannot read the checkpoint {path}: {str(error)[:300]}") from error
+        with ocp.Checkpointer(
+            ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+        ) as reader:
+            return reader.restore(path / item)
+    except MemoryError:
+        raise
+    except Exception as error:  # Orbax raises nothing narrower.
+        raise Damaged(path, f"{item} cannot be read: {' '.join(str(error).split())[:200]}") from error
 
 
-def choose_steps(directory: RunDirectory, checkpoint: str) -> list[int]:
+def choose_steps(directory: RunDirectory, checkpoint: str, without: Collection[int] = ()) -> list[int]:
     """The steps that `best`, `last`, `average:N` or a step's number stands for."""
-    steps = saved_steps(directory)
+    steps = [step for step in saved_steps(directory) if step not in without]
     if not steps:
-        raise UserError(f"{directory.path} has no checkpoint yet.")
+        raise UserError(f"{directory.path} has no {'checkpoint that is whole' if without else 'checkpoint yet'}.")
     kind, _, count = checkpoint.partition(":")
     if checkpoint == "best":
         return [directory.best_step(directory.config().train.select_by, steps) or steps[-1]]
@@ -52,6 +87,44 @@ def choose_steps(directory: RunDirectory, checkpoint: str) -> list[int]:
     )
 
 
+def read_weights(directory: RunDirectory, checkpoint: str) -> tuple[list[int], Any]:
+    """The chosen steps, and the mean of their weights. A damaged checkpoint is named and passed over."""
+    damaged: set[int] = set()
+    while True:
+        steps = choose_steps(directory, checkpoint, damaged)
+        try:
+            for step in steps:
+                verify(directory, step)
+            return steps, mean_weights(directory, steps)
+        except Damaged as error:
+            if error.path.exists():  # Otherwise a live run has just removed it.
+                if checkpoint.isdecimal():
+                    raise
+                say(f"{error} Passing over it.")
+                damaged.add(int(error.path.name))
+
+
+def last_whole_step(directory: RunDirectory) -> tuple[int, list[int]]:
+    """Where to resume, which is 0 for a new run, and the damaged checkpoints that would have been used."""
+    damaged: list[int] = []
+    whole: set[int] = set()
+    for checkpoint in ("best", "last") if saved_steps(directory) else ():
+        while (step := choose_steps(directory, checkpoint, damaged)[0]) not in whole:
+            try:
+                verify(directory, step)
+                whole.add(step)
+            except Damaged as error:
+                say(f"{error} Passing over it.")
+                damaged.append(step)
+    return max(whole, default=0), damaged
+
+
+def set_aside(directory: RunDirectory, step: int) -> None:
+    """Keeps a damaged checkpoint under another name, so that its step can be saved again."""
+    names = (_folder(directory) / f"{step}.damaged{number or ''}" for number in itertools.count())
+    (_folder(directory) / str(step)).rename(next(name for name in names if not name.exists()))
+
+
 def mean_weights(directory: RunDirectory, steps: Sequence[int]) -> Any:
     weights = restore(directory, steps[0], "weights")
     if len(steps) == 1:
@@ -62,39 +135,73 @@ def mean_weights(directory: RunDirectory, steps: Sequence[int]) -> Any:
     return jax.tree.map(lambda x: (x / len(steps)).astype(np.float32), total)
 
 
-@dataclasses.dataclass
-class _LatestAndBest(ocp.checkpoint_managers.PreservationPolicy):
-    """Orbax's own policies want a score when saving, but a checkpoint is saved before its validation can fail."""
-
-    latest: int
-    best_among: Callable[[list[int]], int | None]
-
-    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> Sequence[bool]:
-        steps = [checkpoint.step for checkpoint in checkpoints]
-        kept = {*sorted(steps)[-self.latest :], self.best_among(steps)}
-        return [step in kept for step in steps]
-
-
 class CheckpointWriter:
-    """Saves in the background. Only the holder of the directory's lock may open one."""
+    """Saves in the background, and keeps the latest and the best. Its opener must hold the directory's lock."""
 
     def __init__(self, directory: RunDirectory, keep: int, select_by: str) -> None:
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=_LatestAndBest(keep, lambda steps: directory.best_step(select_by, steps)),
-            cleanup_tmp_directories=True,
-        )
-        self._manager = ocp.CheckpointManager(_folder(directory), options=options)
+        self._directory, self._keep, self._select_by = directory, keep, select_by
+        self._thread = concurrent.futures.ThreadPoolExecutor(1)
+        self._saving = self._thread.submit(self._remove_leftovers)
 
     def save(self, step: int, **items: Any) -> None:
-        arguments = ocp.args.Composite(**{name: ocp.args.PyTreeSave(tree) for name, tree in items.items()})
-        self._manager.save(step, args=arguments, force=True)
+        self._saving.result()
+        # Chosen now, while the checkpoints that have been validated are all on disk.
+        earlier = saved_steps(self._directory)
+        kept = {*[*earlier, step][-self._keep :], self._directory.best_step(self._select_by, earlier)}
+        self._saving = self._thread.submit(self._write, step, items, [each for each in earlier if each not in kept])
+
+    def check(self) -> None:
+        """Raises if a save has failed."""
+        if self._saving.done():
+            self._saving.result()
 
     def close(self) -> None:
         """Waits for the last save, and raises if it failed."""
+        self._thread.shutdown()
+        self._saving.result()
+
+    def _write(self, step: int, items: dict[str, Any], outdated: list[int]) -> None:
+        folder, alone = _folder(self._directory), _this_process_alone()
+        partial = folder / f"{step}.partial"
         try:
-            self._manager.wait_until_finished()
-        finally:
-            self._manager.close()
+            partial.mkdir(parents=True)
+            # Asked first, because Orbax fails noisily. A file system that does not know its size gives a total of 0.
+            disk = shutil.disk_usage(partial)
+            if disk.total and disk.free < sum(np.asarray(x).nbytes for x in jax.tree.leaves(items)):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            for name, tree in items.items():
+                handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+                with ocp.Checkpointer(handler, multiprocessing_options=alone) as writer:
+                    writer.save(partial / name, tree)
+            files = sorted(path for path in partial.rglob("*") if path.is_file())
+            write_json(
+                partial / _CHECKSUMS, {path.relative_to(partial).as_posix(): file_digest(path) for path in files}
+            )
+            for path in (*files, partial / _CHECKSUMS):  # Or a power cut could leave the name without the bytes.
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+        except (OSError, ValueError) as error:
+            self._remove_leftovers()
+            # TensorStore reports a full disk as a ValueError, with hundreds of characters around the cause.
+            known = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+            cause = next((text for text in known if text in str(error)), str(error)[:300])
+            raise OSError(
+                f"Cannot save step {step} in {folder}: {cause}. The earlier checkpoints are whole."
+            ) from error
+        partial.rename(folder / str(step))
+        for each in outdated:
+            shutil.rmtree((folder / str(each)).rename(folder / f"{each}.partial"))
+
+    def _remove_leftovers(self) -> None:
+        for entry in _folder(self._directory).glob("*"):
+            if _LEFTOVER.fullmatch(entry.name):
+                shutil.rmtree(entry)
+
+
+def _this_process_alone() -> Any:
+    """Every process has all the weights, so Orbax need not wait for the others."""
+    index = jax.process_index()
+    return ocp.options.MultiprocessingOptions(index, {index}, barrier_sync_key_prefix=f"process_{index}")
 
 
 def _folder(directory: RunDirectory) -> Path:

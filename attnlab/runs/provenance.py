@@ -20,7 +20,7 @@ def provenance() -> dict[str, Any]:
     for name in sorted(_PACKAGES):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # attnlab can run from a bare checkout.
             versions[name] = importlib.metadata.version(name)
-    return {"versions": versions, "git": _git(), "devices": [device.device_kind for device in jax.local_devices()]}
+    return {"versions": versions, "git": _git(), "devices": [device.device_kind for device in jax.devices()]}
 
 
 def _git() -> dict[str, str | None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 
-from attnlab import devices
+from attnlab import cluster, devices
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
@@ -25,11 +25,13 @@ _WERE_CUT = "were cut at the limit set by decode.length_ratio and decode.extra_l
 class Run:
     """A model with its weights and tokeniser. `attnlab.load` makes one."""
 
-    def __init__(self, directory: RunDirectory, steps: list[int], task: Task) -> None:
-        self.directory, self.steps, self.task = directory, steps, task
+    def __init__(self, directory: RunDirectory, checkpoint: str, task: Task) -> None:
+        self.directory, self.task = directory, task
+        self.steps, weights = checkpoints.read_weights(directory, checkpoint)
+        cluster.require_same(self.steps, "checkpoints. They must share the --workdir")
         self.config, self.vocabulary = task.config, task.vocabulary
         self.module: nn.Module = task.module
-        self.params = devices.replicate(checkpoints.mean_weights(directory, steps))
+        self.params = devices.replicate(weights)
 
     def predict(self, texts: Iterable[str], *, first_line: int = 1) -> list[str]:
         """A translation or a continuation for each text, in order. The texts are numbered from `first_line`."""
@@ -91,7 +93,7 @@ def load(
     devices.configure()
     directory = RunDirectory(workdir)
     task = make_task(directory, override(directory.usable_config(trust_code), {"decode": decode}), position)
-    return Run(directory, checkpoints.choose_steps(directory, str(checkpoint)), task)
+    return Run(directory, str(checkpoint), task)
 
 
 def make_task(directory: RunDirectory, config: Config, position: str | None = None) -> Task:

@@ -121,7 +121,7 @@ class Inference:
             return self._module.apply(variables, state, tokens_BN, parents_BN, method="extend")
 
         step = with_sampling(extend, self._end, config) if config.temperature else extend
-        rows = -(-max(1, self._batch_tokens // batch[0].tokens.shape[1]) // jax.local_device_count())
+        rows = -(-max(1, self._batch_tokens // batch[0].tokens.shape[1]) // jax.device_count())
         count = jnp.max(batch[2][:, 0] * jnp.arange(1, len(batch[2]) + 1))
         return search_queue(start, lambda search: advance(search, step, self._end, config), batch, count, rows)
 
@@ -132,7 +132,7 @@ class Inference:
 
     @property
     def _batch_tokens(self) -> int:
-        return self._config.batch_tokens or jax.local_device_count() * (1024 if devices.on_cpu() else 8192)
+        return self._config.batch_tokens or jax.device_count() * (1024 if devices.on_cpu() else 8192)
 
     def _run(self, function: devices.RowMap, params: Any, batch: Any) -> Any:
         advice = f"while scoring or decoding. Set decode.batch_tokens below {self._batch_tokens}, or lower decode.beam."

@@ -33,7 +33,9 @@ def estimate_cost(program: Program) -> Cost:
 def step_flops(program: Program) -> float:
     """In the matrix products of one member's update on all devices, as the plain model makes them."""
     plain = copy.copy(program.task)
-    plain.module = plain.module.clone(compute=dataclasses.replace(plain.module.compute, attention="plain", tile=0))
+    plain.module = plain.module.clone(
+        compute=dataclasses.replace(plain.module.compute, attention="plain", tile=0, rematerialize=False)
+    )
     traced = jax.make_jaxpr(_objective(program, plain, rows=1))(program.shapes.params)
     # The backward pass makes two products for each of the forward pass.
     return 3 * _product_flops(traced.jaxpr) * program.batches.shapes[0][0]

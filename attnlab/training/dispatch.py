@@ -32,12 +32,12 @@ class Dispatcher:
     def __init__(self, members: Sequence[Batches], train: TrainConfig, parameters: int) -> None:
         self._members, self._batches, self._accumulation = members, members[0], train.accumulation
         # About a second or two of work: long enough to hide the host, and short enough to show progress.
-        flops = jax.local_device_count() * (1e11 if devices.on_cpu() else 3e14)
+        flops = jax.device_count() * (1e11 if devices.on_cpu() else 3e14)
         self.steps = int(np.clip(flops / (6 * parameters * train.batch_tokens * len(members)), 1, _MOST_STEPS))
 
     def layout(self, shape: int) -> tuple[int, int, int]:
         """Devices, parts on each, and rows in each part. Rows of padding make up any remainder."""
-        count, (rows, slots) = jax.local_device_count(), self._batches.shapes[shape]
+        count, (rows, slots) = jax.device_count(), self._batches.shapes[shape]
         share = -(-rows // count)
         parts = min(self._accumulation or 1, share)
         if not self._accumulation and devices.on_cpu():
@@ -45,9 +45,13 @@ class Dispatcher:
         return count, parts, -(-share // parts)
 
     def assemble(self, first: int, count: int) -> Dispatch:
-        """`count` batches of one shape, as [devices, members, steps, parts, rows, ...]."""
-        shape = self._batches.shape_of(first)
-        layout = self.layout(shape)
+        """This process's share of `count` batches of one shape, as [devices, members, steps, parts, rows, ...]."""
+        shape, own = self._batches.shape_of(first), devices.own_devices()
+        _, parts, rows = self.layout(shape)
+        layout, share = (
+            (jax.local_device_count(), parts, rows),
+            slice(own.start * parts * rows, own.stop * parts * rows),
+        )
 
         def arrange(*arrays: np.ndarray) -> np.ndarray:
             row = arrays[0].shape[1:]
@@ -56,7 +60,7 @@ class Dispatcher:
                 arranged[:, member, step] = devices.pad_rows(rows, math.prod(layout)).reshape(*layout, *row)
             return arranged
 
-        batches = (member[step] for member in self._members for step in range(first, first + count))
+        batches = (member.rows(step, share) for member in self._members for step in range(first, first + count))
         return Dispatch(first + count, count, shape, jax.tree.map(arrange, *batches))
 
     def examples(self, first: int, last: int) -> list[Dispatch]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from attnlab import devices, user_code
+from attnlab import cluster, devices, user_code
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
@@ -21,7 +21,8 @@ from attnlab.tasks.base import Task
 from attnlab.training.state import State, from_checkpoint, initial_state
 from configs.data import DataConfig
 from configs.errors import UserError
-from configs.paths import override
+from configs.fields import Role
+from configs.paths import override, values
 from configs.schema import Config
 from model.encoding import Own
 
@@ -39,6 +40,7 @@ class Launch:
     own: Own
     step: int  # Of the last checkpoint.
     stored: Config | None  # What the directory was last launched with.
+    damaged: list[int]  # Checkpoints that were passed over.
 
     def state(self, task: Task) -> State:
         optim = self.config.optim
@@ -53,10 +55,12 @@ class Launch:
         if not self.stored:
             directory.create(self.config, self.corpus, {"parameters": parameters, **provenance(), "resumes": []})
             return
+        for step in self.damaged:
+            checkpoints.set_aside(directory, step)
         if self.step < steps:
             resumes = [*directory.manifest()["resumes"], {"step": self.step, **provenance()}]
             directory.update_manifest(resumes=resumes, diverged=None)
-        if not resume.has_same_scores(self.config, self.stored):
+        if self.damaged or not resume.has_same_scores(self.config, self.stored):
             directory.forget_scores()
         directory.write_config(self.config)
         if self.step:
@@ -66,10 +70,10 @@ class Launch:
 def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | None = None, here: bool = True) -> Launch:
     """Prepares the data, and refuses what cannot be trained or resumed, on these devices if `here`. Only reads."""
     directory.check_ownership()
-    saved = checkpoints.saved_steps(directory)
     # A run that failed before its first line of metrics has nothing to lose, so its settings may be corrected.
-    stored = directory.config() if saved or (directory.exists and directory.metrics()) else None
-    step = saved[-1] if saved else 0
+    has_begun = checkpoints.saved_steps(directory) or (directory.exists and directory.metrics())
+    stored = directory.config() if has_begun else None
+    step, damaged = checkpoints.last_whole_step(directory)
     config = resume.resolve(config, stored)
     if stored:
         resume.check_settings(config, stored)
@@ -89,7 +93,10 @@ def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | Non
         corpus = dataclasses.replace(corpus, facts=corpus.facts | {"fingerprints": corpus.facts["fingerprints"] | code})
     if stored:
         resume.check_data(corpus.facts["fingerprints"], directory.manifest()["data"]["fingerprints"])
-    return Launch(config, directory, corpus, own, step, stored)
+    shared = values(config, *(role for role in Role if role is not Role.FILE)), corpus.facts["fingerprints"]
+    cluster.require_same((shared, corpus.vocabulary.digest), "settings or data")
+    cluster.require_same(step, "checkpoints. They must share the --workdir")
+    return Launch(config, directory, corpus, own, step, stored, damaged)
 
 
 def preparing_once() -> Prepare:
@@ -103,7 +110,7 @@ def preparing_once() -> Prepare:
 
 
 def _parents_weights(parent: RunDirectory, like: Any) -> Any:
-    weights = checkpoints.mean_weights(parent, checkpoints.choose_steps(parent, "best"))
+    weights = checkpoints.read_weights(parent, "best")[1]
     theirs, ours = (
         {jax.tree_util.keystr(path, simple=True, separator="/"): x.shape for path, x in jax.tree.leaves_with_path(tree)}
         for tree in (weights, like)

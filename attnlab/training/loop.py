@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from attnlab import devices
+from attnlab import cluster, devices, stopping
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
 from attnlab.training.cost import step_flops
@@ -19,7 +19,10 @@ from attnlab.training.profiler import profiling
 from attnlab.training.program import Program
 from attnlab.training.state import group, hyperparameters, member
 
-_ADVICE = "while training. Raise train.accumulation, which keeps the batch, or lower train.batch_tokens."
+_ADVICE = (
+    "while training. Raise train.accumulation or set train.rematerialize, which both keep the batch, "
+    "or lower train.batch_tokens."
+)
 
 
 class Diverged(RuntimeError):
@@ -39,28 +42,38 @@ def train_group(
     """
     members = [Member(each, program.task.for_member(each.config), after_validation) for each in launches]
     say(program.describe())
-    with contextlib.ExitStack() as stack, devices.out_of_memory_advice(_ADVICE):
+    with stopping.listening() as signals, contextlib.ExitStack() as stack, devices.out_of_memory_advice(_ADVICE):
         # Measured while nothing else runs. All that follows happens while the step compiles.
         peak = devices.peak_flops(program.task.module.compute.dtype)
         compiling = program.compile(launches[0].step, launches[0].config.train.steps)
         states = [launch.state(program.task) for launch in launches]
         for index, launch in enumerate(launches):
-            launch.record(program.shapes.parameters)
-            stack.enter_context(members[index].opened(states[index]))
+            if cluster.is_leader():
+                launch.record(program.shapes.parameters)
+            members[index].open(states[index], stack)
         if any(each.is_active for each in members):
             state = devices.replicate(group(states))
             states.clear()  # Or the host would keep a copy of every weight.
             step_at_peak = len(members) * step_flops(program) / peak
             compiled = {shape: future.result() for shape, future in compiling.items()}
-            for launch in launches:
-                launch.directory.update_manifest(compiled=program.facts())
+            facts = program.facts()
+            devices.require_memory(facts["bytes"])
+            for launch in launches if cluster.is_leader() else ():
+                launch.directory.update_manifest(compiled=facts)
             once_compiled()
-            _advance(program, compiled, members, state, step_at_peak, profile)
+            with signals.deferred():
+                _advance(program, compiled, members, state, step_at_peak, profile and cluster.is_leader(), signals)
     return members
 
 
 def _advance(
-    program: Program, compiled: dict[int, Any], members: list[Member], state: Any, step_at_peak: float, profile: bool
+    program: Program,
+    compiled: dict[int, Any],
+    members: list[Member],
+    state: Any,
+    step_at_peak: float,
+    profile: bool,
+    signals: stopping.Signals,
 ) -> None:
     configs, first = [each.task.config for each in members], members[0].step
     train, hyper = configs[0].train, devices.replicate(group([hyperparameters(config) for config in configs]))
@@ -77,11 +90,19 @@ def _advance(
             watching.enter_context(profiling(members[0].directory.path / "tensorboard", step, dispatch.steps))
             profile, clock = False, time.perf_counter()
         with watching:
-            state, metrics = step(state, hyper, dispatch.batches, np.int32(dispatch.steps))
+            state, metrics = step(state, hyper, devices.distribute(dispatch.batches), np.int32(dispatch.steps))
             metrics = jax.device_get(metrics)
             timing = Timing(time.perf_counter() - clock, len(members), step_at_peak)
-        clock = time.perf_counter()
+        clock, stop = time.perf_counter(), cluster.anyones(signals.received)
         for index in np.flatnonzero(active).tolist():
-            members[index].absorb(dispatch.end, member(metrics, index), timing, functools.partial(member, state, index))
+            its_state = functools.partial(member, state, index)
+            members[index].absorb(dispatch.end, member(metrics, index), timing, its_state, is_last=bool(stop))
+        if stop:
+            raise stopping.Stopped(stop, f"Saved step {dispatch.end}.")
+        if train.validates_at(dispatch.end):
+            # This step is saved, so a signal need not wait. Several processes must leave together, though.
+            with signals.deferred(jax.process_count() > 1):
+                for index in (index for index in np.flatnonzero(active).tolist() if not members[index].diverged):
+                    members[index].validate(member(state, index))
         if train.saves_at(dispatch.end):
             clock = time.perf_counter()

@@ -2,14 +2,13 @@
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnlab import devices
+from attnlab import cluster, devices
 from attnlab.messages import say
-from attnlab.runs.checkpoints import CheckpointWriter
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.tasks.base import Task
 from attnlab.training.launch import Launch
@@ -24,6 +23,8 @@ class Timing(NamedTuple):
 
 
 class Member:
+    """Of several processes, only the leader has a monitor. It decides whatever depends on the run's files."""
+
     def __init__(self, launch: Launch, task: Task, after_validation: Callable[[RunDirectory], None]) -> None:
         self.task, self.directory, self.step = task, launch.directory, launch.step
         self.validated: dict[int, Metrics] = {}  # In this launch, by step.
@@ -31,49 +32,58 @@ class Member:
         self._train, self._valid = launch.config.train, launch.corpus.examples["valid"]
         self._after_validation, self._saved_step, self._stopped_early = after_validation, launch.step, False
         self._window: dict[str, float] = collections.defaultdict(float)  # Sums since the last line of metrics.
+        self._monitor: Monitor | None = None
 
     @property
     def is_active(self) -> bool:
         return self.step < self._train.steps and not self.diverged and not self._stopped_early
 
-    @contextlib.contextmanager
-    def opened(self, state: State) -> Iterator[None]:
-        train = self._train
-        with (
-            Monitor.open(self.directory, self.step, train.steps) as self._monitor,
-            contextlib.closing(
-                CheckpointWriter(self.directory, train.keep_checkpoints, train.select_by)
-            ) as self._writer,
-        ):
-            # A run can be killed between a checkpoint and that step's validation.
-            validated = [line["step"] for line in self.directory.metrics("valid")]
-            if self.step and train.validates_at(self.step) and self.step not in validated:
-                self._validate(state)
-            self._check_patience()
-            del state
-            yield
+    def open(self, state: State, stack: contextlib.ExitStack) -> None:
+        if cluster.is_leader():
+            self._monitor = Monitor(self.directory, self._train, self.step, stack)
+        # A run can be killed between a checkpoint and that step's validation.
+        if self.step and self._train.validates_at(self.step):
+            lines = self.directory.metrics("valid") if self._monitor else []
+            if cluster.leaders(all(line["step"] != self.step for line in lines)):
+                self.validate(state)
+        self._check_patience()
 
-    def absorb(self, end: int, metrics: Any, timing: Timing, state: Callable[[], State]) -> None:
-        """Takes in a dispatch that should have reached step `end`, then logs, saves and validates as is due."""
+    def absorb(self, end: int, metrics: Any, timing: Timing, state: Callable[[], State], is_last: bool) -> None:
+        """Takes in a dispatch that should have reached step `end`. It logs and saves if that is due, or `is_last`."""
         made = int(metrics["updated"].sum())
         self.step += made
+        if self.step == end and self._monitor:
+            self._log(self._monitor, metrics, timing, is_last or self._train.logs_at(end))
+        is_due = is_last or self.step < end or self._train.saves_at(end)
+        if is_due and self._monitor and self.step > self._saved_step:
+            self._monitor.checkpoints.save(self.step, **to_checkpoint(state()))
+            self._saved_step = self.step
         if self.step < end:
-            self._save(state())
             kept = f"The checkpoint of step {self.step} holds the last good state. " if self.step else ""
             self._diverge(
                 f"The loss or its gradient is not finite at step {self.step + 1}. {kept}"
                 "Start a new run with a lower optim.lr, a longer optim.warmup or an optim.clip_norm."
             )
-            return
-        self._log(metrics, made, timing)
-        if self._train.saves_at(self.step):
-            self._save(current := state())
-            if self._train.validates_at(self.step):
-                self._validate(current)
-                self._check_patience()
 
-    def _log(self, metrics: Any, made: int, timing: Timing) -> None:
-        window = self._window
+    def validate(self, state: State) -> None:
+        if self._monitor:
+            self._monitor.validating()
+        weights = devices.replicate(state.weights)
+        scores, outputs = self.task.evaluate(weights, self._valid)
+        if not np.isfinite(scores["loss"]):
+            self._diverge(
+                f"The validation loss is not finite at step {self.step}. Start a new run with a lower optim.lr."
+            )
+            return
+        samples = self.task.samples(weights, self._valid, outputs)
+        self.validated[self.step] = {"step": self.step, **scores}
+        if self._monitor:
+            self._monitor.log_validation({"step": self.step, "split": "valid", **scores}, samples)
+            self._after_validation(self.directory)
+        self._check_patience()
+
+    def _log(self, monitor: Monitor, metrics: Any, timing: Timing, is_due: bool) -> None:
+        window, made = self._window, int(metrics["updated"].sum())
         for name, values in metrics.items():
             for value in values[:made].tolist():  # In order, so that sums do not depend on where dispatches end.
                 window[name] += value
@@ -88,36 +98,18 @@ class Member:
             "tokens_per_second": window["tokens"] / window["seconds"],
         } | ({"members": timing.members} if timing.members > 1 else {})
         seconds_per_step = window["seconds"] / window["updated"]
-        self._monitor.progress(line, seconds_per_step, timing.step_at_peak / seconds_per_step)
-        if self._train.logs_at(self.step):
-            self._monitor.log_training(line)
+        monitor.progress(line, seconds_per_step, timing.step_at_peak / seconds_per_step)
+        if is_due:
+            monitor.log_training(line)
             window.clear()
 
-    def _save(self, state: State) -> None:
-        if self.step > self._saved_step:
-            self._writer.save(self.step, **to_checkpoint(state))
-            self._saved_step = self.step
-
-    def _validate(self, state: State) -> None:
-        self._monitor.validating()
-        weights = devices.replicate(state.weights)
-        scores, outputs = self.task.evaluate(weights, self._valid)
-        if not np.isfinite(scores["loss"]):
-            self._diverge(
-                f"The validation loss is not finite at step {self.step}. Start a new run with a lower optim.lr."
-            )
-            return
-        samples = self.task.samples(weights, self._valid, outputs)
-        self._monitor.log_validation({"step": self.step, "split": "valid", **scores}, samples)
-        self.validated[self.step] = {"step": self.step, **scores}
-        self._after_validation(self.directory)
-
     def _check_patience(self) -> None:
-        if self.is_active and self.directory.is_out_of_patience(self._train):
+        if self.is_active and cluster.leaders(bool(self._monitor) and self.directory.is_out_of_patience(self._train)):
             best = self.directory.best_step(self._train.select_by)
             say(f"Stopped early at step {self.step}: validation {self._train.select_by} was best at step {best}.")
             self._stopped_early = True
 
     def _diverge(self, message: str) -> None:
         self.diverged = message
-        self.directory.update_manifest(diverged=message)
+        if self._monitor:
+            self.directory.update_manifest(diverged=message)

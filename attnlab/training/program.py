@@ -55,7 +55,7 @@ class Program:
         """The step for each shape from batch `first` up to `last`. Each compiles on a thread of its own."""
         with self._tracing:
             state, hyper = jax.tree.map(
-                lambda x: jax.ShapeDtypeStruct((self.members, *x.shape), x.dtype, sharding=devices.everywhere()),
+                lambda x: devices.replicated_like((self.members, *x.shape), x.dtype),
                 (self.shapes, hyperparameters(self.task.config)),
             )
             for example in self.dispatcher([0] * self.members).examples(first, last):
@@ -104,4 +104,4 @@ def program_key(launch: Launch) -> str:
     """Equal for runs that one program can train and validate."""
     config = launch.config
     settings = values(config, Role.COMPILE, Role.DATA, Role.FILE) | values(config.decode)
-    return repr((settings, config.train.accumulation, launch.corpus.vocabulary.digest))
+    return repr((settings, config.train.accumulation, config.train.rematerialize, launch.corpus.vocabulary.digest))
