@@ -54,7 +54,7 @@ def require_memory(needed: int) -> None:
 @functools.cache
 def peak_flops(dtype: Any) -> float:
     """The most that all devices reach in a large matrix product. Measured, so that it holds for any device."""
-    size, count = 512 if on_cpu() else 8192, jax.local_device_count()
+    size, count = 512 if on_cpu() else 4096, jax.local_device_count()
     square = jax.pmap(lambda shift: jnp.sin(jnp.arange(size**2) + shift).reshape(size, size).astype(dtype))(
         np.arange(count)
     )

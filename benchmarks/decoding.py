@@ -51,7 +51,7 @@ def _beside(work: str, peer: str, workdir: Path, alpha: float, batch: int, preci
 def _time_ours(workdir: Path, alpha: float, batch: int) -> tuple[list[float], list[str], dict[str, Any]]:
     import jax
 
-    limit = {"length_ratio": 2, "extra_length": 50, "batch_tokens": batch * _SLOTS}
+    limit: Any = {"length_ratio": 2, "extra_length": 50, "batch_tokens": batch * _SLOTS}
     run = attnlab.load(workdir, beam=_BEAM, normalization="length", length_penalty=alpha, **limit)
     texts, width = [pair.source for pair in run.examples("test")], run.config.model.width
     angles = np.arange(1024)[:, None] * 1e4 ** (-np.arange(0, width, 2) / width)

@@ -34,7 +34,7 @@ def searcher(
     marian = (marian.to("cuda", torch.bfloat16) if torch.cuda.is_available() else marian).eval()
 
     def search(sources: list[list[int]]) -> list[list[int]]:
-        order, outputs = np.argsort(list(map(len, sources))), {}
+        order, outputs = np.argsort(list(map(len, sources))), dict[int, list[int]]()
         for indices in np.split(order, range(batch, len(order), batch)):
             rows = [torch.tensor(sources[index]) for index in indices]
             tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1).to(marian.device)

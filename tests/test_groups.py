@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import attnlab
-from attnlab import devices, host
+from attnlab import host
 from attnlab.experiments import jobs, local
 from attnlab.experiments.coordinator import Coordinator, Resources
 from attnlab.experiments.sweep_directory import SweepDirectory
@@ -106,7 +106,7 @@ def test_groups_fit_memory_and_the_next_is_compiled_on_another_thread(toy_config
         return compile_step(self, *arguments) if compiles[-1][-1] else None
 
     monkeypatch.setattr(Program, "compile", recorded)
-    monkeypatch.setattr(devices, "memory_bytes", lambda: 1000)
+    monkeypatch.setattr(jobs, "_MEMORY_SHARE", 1e-9)
     then = orders(config, tmp_path, {"next": {"model.norm": "post"}})
     worker.train(orders(config, tmp_path, {"a": {}, "b": {"seed": 1}}), then)
     worker.train([], [])  # Waits for the other thread.

@@ -12,13 +12,15 @@ from scipy.special import expit, softmax
 
 from configs.models import DecoderConfig
 from model.attention import MultiHeadAttention
+from model.bias import position_bias
 from model.compute import Compute
 from model.dropout import Noise
 from model.encoding import make_encoding
-from model.placement import Placement, position_bias
+from model.placement import Placement
 from model.positions import POSITIONS
 from model.positions.base import Content, Site
 from model.positions.remapping import Draw
+from model.sequences import Mask
 from tests.toys import random_model
 
 T, D, H, K = 7, 10, 3, 4
@@ -203,7 +205,7 @@ class Layer(nn.Module):
         ids, mask = jnp.arange(T)[None], jnp.ones((1, T, T), bool)
         place = Placement(position, ids, ids, position_bias(position, ids, ids, consecutive=True), 0)
         attention = MultiHeadAttention(DecoderConfig(width=D, heads=H, key_size=K, value_size=K), Compute(), name="a")
-        return attention.self_attend(x[None], jnp.tril(mask) if self.causal else mask, None, place, None)[0][0]
+        return attention.self_attend(x[None], Mask(jnp.tril(mask) if self.causal else mask), None, place, None)[0][0]
 
 
 @pytest.mark.parametrize(

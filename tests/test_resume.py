@@ -71,7 +71,7 @@ def test_a_half_written_checkpoint_and_line_are_done_again(toy_config, uninterru
 def test_running_out_of_memory_in_validation_keeps_that_steps_checkpoint(
     toy_config, uninterrupted, tmp_path, monkeypatch
 ):
-    def exhausted(*_):
+    def exhausted(*_, **__):
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"Out of memory.*decode\.batch_tokens"):

@@ -63,6 +63,9 @@ def train_group(
             once_compiled()
             with signals.deferred():
                 _advance(program, compiled, members, state, step_at_peak, profile and cluster.is_leader(), signals)
+                stack.close()  # Waits for the last save.
+            if stop := cluster.anyones(signals.received):
+                raise stopping.Stopped(stop)
     return members
 
 
