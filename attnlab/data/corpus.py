@@ -22,8 +22,8 @@ from configs.paths import values
 
 # Part of every cache key. Raise it whenever the same files and settings would be prepared differently.
 _VERSION = 2
-# BPE's trainer holds every distinct word, at about a kilobyte each. More text than this hardly changes its merges.
-_TOKENIZER_CHARACTERS = 100_000_000
+# BPE's trainer holds every distinct word, at about a kilobyte each. This much text keeps it near 1 GB.
+_TOKENIZER_CHARACTERS = 50_000_000
 _CHUNK_CHARACTERS = 1_000_000
 
 T = TypeVar("T")
