@@ -14,7 +14,7 @@ import numpy as np
 from absl import app, flags
 
 import attnlab
-from attnlab import devices
+from attnlab import devices, sharding
 from attnlab.data.batches import WindowBatches
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary, characters
@@ -46,8 +46,8 @@ class Trial:
         batches = WindowBatches(text, vocabulary.start, length, config.train.batch_tokens, config.seed)
         self._steps = 1 if devices.on_cpu() else 10
         dispatcher = Dispatcher([batches], config.train, parameters=1)
-        self._state = devices.replicate(group([initial_state(config.optim, task.init(config.seed))]))
-        hyper = devices.replicate(group([hyperparameters(config)]))
+        self._state = sharding.replicate(group([initial_state(config.optim, task.init(config.seed))]))
+        hyper = sharding.replicate(group([hyperparameters(config)]))
         self._inputs = hyper, dispatcher.assemble(0, self._steps).batches, np.int32(self._steps)
         self._lowered = make_step(task.loss, config.optim, task.module.constrain).lower(self._state, *self._inputs)
 

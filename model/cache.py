@@ -40,3 +40,8 @@ class Cache(NamedTuple):
 @jax.vmap
 def written(old: jax.Array, new: jax.Array, slots_T: jax.Array) -> jax.Array:
     return old.at[..., slots_T, :].set(new, mode="drop")
+
+
+def first_free(taken_BS: jax.Array, count: int) -> jax.Array:
+    """Each row's first `count` slots that are not taken, as [B, count]. S stands for one that is lacking."""
+    return (jnp.cumsum(~taken_BS, axis=1)[:, None] <= jnp.arange(count)[:, None]).sum(axis=-1)

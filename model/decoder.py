@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from model.block import Source
-from model.cache import Cache, Memory
+from model.cache import Cache, Memory, first_free
 from model.positions.base import Position
 from model.positions.remapping import Draw
 from model.sequences import Mask
@@ -84,7 +84,7 @@ class Decoder(Stack):
         _, hypotheses, slots = state.ancestors_BNS.shape
         ancestors_BNS = jnp.take_along_axis(state.ancestors_BNS, parents_BN[..., None], axis=1)
         taken_BS = ancestors_BNS.any(axis=1) if self._reuses_slots else state.used_BS
-        own_BN = (jnp.cumsum(~taken_BS, axis=1)[:, None] <= jnp.arange(hypotheses)[:, None]).sum(axis=-1)
+        own_BN = first_free(taken_BS, hypotheses)
         is_own_BNS = jnp.arange(slots) == own_BN[..., None]
         ancestors_BNS, is_new_BS = ancestors_BNS | is_own_BNS, is_own_BNS.any(axis=1)
         id_B1 = state.coming_BL[:, :1]

@@ -15,7 +15,7 @@ from subprocess import DEVNULL, PIPE
 import pytest
 
 import attnlab
-from attnlab import devices
+from attnlab import sharding
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
 from attnlab.training.launch import check_launch
@@ -127,7 +127,7 @@ def test_each_process_reads_only_its_own_rows(config, text_config, tmp_path, mon
             patch.setattr("jax.device_count", lambda: 6)
             shares = []
             for first in (0, 2, 4):
-                patch.setattr(devices, "own_devices", lambda first=first: slice(first, first + 2))
+                patch.setattr(sharding, "own_devices", lambda first=first: slice(first, first + 2))
                 shares.append(program.dispatcher([0]).assemble(0, 1).batches[0].tokens[:, 0, 0])
         joined = [row.tolist() for share in shares for row in share.reshape(-1, share.shape[-1])]
         assert joined[:rows] == program.batches[0][0].tokens.tolist() and len(joined) < rows + 6

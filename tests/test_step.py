@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import attnlab
-from attnlab import devices
+from attnlab import sharding
 from attnlab.runs.resume import resolve
 from attnlab.tasks.translation import Translation
 from attnlab.training.state import group, hyperparameters, initial_state, member
@@ -18,7 +18,7 @@ def run(step, config, params, members, steps=1):
     """`members` are (changes to the config, batches as [devices, steps, parts, rows, ...])."""
     hyper = group([hyperparameters(resolve(attnlab.make_config(config, changes))) for changes, _ in members])
     batches = jax.tree.map(lambda *arrays: np.stack(arrays, 1), *(batches for _, batches in members))
-    state = devices.replicate(group([initial_state(config.optim, params)] * len(members)))
+    state = sharding.replicate(group([initial_state(config.optim, params)] * len(members)))
     state, metrics = step(state, hyper, batches, np.int32(steps))
     for array in jax.tree.leaves((state, metrics)):  # pmap does not check that its devices agree.
         assert_trees_equal(*(shard.data for shard in array.addressable_shards))

@@ -6,7 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 
-from attnlab import cluster, devices
+from attnlab import cluster, devices, sharding
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
@@ -31,7 +31,7 @@ class Run:
         cluster.require_same(self.steps, "checkpoints. They must share the --workdir")
         self.config, self.vocabulary = task.config, task.vocabulary
         self.module: nn.Module = task.module
-        self.params = devices.replicate(weights)
+        self.params = sharding.replicate(weights)
 
     def predict(self, texts: Iterable[str], *, first_line: int = 1) -> list[str]:
         """A translation or a continuation for each text, in order. The texts are numbered from `first_line`."""

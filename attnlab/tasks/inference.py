@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from attnlab import devices
+from attnlab import devices, sharding
 from attnlab.decoding.buckets import one_a_row, sorted_batches
 from attnlab.decoding.queue import search_queue
 from attnlab.decoding.sampling import sampling_state, with_sampling
@@ -49,9 +49,9 @@ class Inference:
     def __init__(self, module: Any, config: Config, end_token: int) -> None:
         self._module, self._config, self._end = module, config.decode, end_token
         self.seed = config.seed
-        self.scorer = devices.RowMap(self._score_batch)
-        self.searcher = devices.RowMap(functools.partial(self._search_batch, roomy=False))
-        self.roomy_searcher = devices.RowMap(functools.partial(self._search_batch, roomy=True))
+        self.scorer = sharding.RowMap(self._score_batch)
+        self.searcher = sharding.RowMap(functools.partial(self._search_batch, roomy=False))
+        self.roomy_searcher = sharding.RowMap(functools.partial(self._search_batch, roomy=True))
 
     def token_losses(self, params: Any, items: Sequence[ToScore]) -> list[np.ndarray]:
         """Each label's negative log-probability, in float64."""
@@ -81,13 +81,13 @@ class Inference:
         return outputs
 
     def _generate(
-        self, searcher: devices.RowMap, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
+        self, searcher: sharding.RowMap, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
     ) -> list[Generated]:
         outputs = [Generated([], False, 0.0)] * len(items)
         for indices, rows, slots in sorted_batches([len(each.source) for each in items], self._batch_tokens, _QUEUED):
             chosen = [items[index] for index in indices]
             columns = np.array([(each.first, each.limit, self._config.seed, each.number) for each in chosen])
-            first_B, limit_B, *key = devices.pad_rows(columns.astype(np.int32), rows).T
+            first_B, limit_B, *key = sharding.pad_rows(columns.astype(np.int32), rows).T
             # A mask and not a count, so that its shape tells the compiled search how much room to make.
             allowed_BT = np.arange(room_for(slots)) < limit_B[:, None]
             draw = self._draw([(each.source, each.stretch) for each in chosen], rows)
@@ -128,13 +128,13 @@ class Inference:
     def _draw(self, examples: Sequence[tuple[Sequence[int], float]], rows: int) -> Draw:
         keys = [(self.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]
         stretches = np.maximum([stretch for _, stretch in examples], 1, dtype=np.float32)
-        return Draw(devices.pad_rows(np.array(keys, np.uint32), rows), devices.pad_rows(stretches, rows))
+        return Draw(sharding.pad_rows(np.array(keys, np.uint32), rows), sharding.pad_rows(stretches, rows))
 
     @property
     def _batch_tokens(self) -> int:
         return self._config.batch_tokens or jax.device_count() * (1024 if devices.on_cpu() else 8192)
 
-    def _run(self, function: devices.RowMap, params: Any, batch: Any) -> Any:
+    def _run(self, function: sharding.RowMap, params: Any, batch: Any) -> Any:
         advice = f"while scoring or decoding. Set decode.batch_tokens below {self._batch_tokens}, or lower decode.beam."
         with devices.out_of_memory_advice(advice):
             return function(params, batch)

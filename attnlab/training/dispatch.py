@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from attnlab import devices
+from attnlab import devices, sharding
 from attnlab.data.batches import Batches
 from configs.training import TrainConfig
 
@@ -46,7 +46,7 @@ class Dispatcher:
 
     def assemble(self, first: int, count: int) -> Dispatch:
         """This process's share of `count` batches of one shape, as [devices, members, steps, parts, rows, ...]."""
-        shape, own = self._batches.shape_of(first), devices.own_devices()
+        shape, own = self._batches.shape_of(first), sharding.own_devices()
         _, parts, rows = self.layout(shape)
         layout, share = (
             (jax.local_device_count(), parts, rows),
@@ -57,7 +57,7 @@ class Dispatcher:
             row = arrays[0].shape[1:]
             arranged = np.zeros((layout[0], len(self._members), self.steps, *layout[1:], *row), arrays[0].dtype)
             for (member, step), rows in zip(np.ndindex(len(self._members), count), arrays, strict=True):
-                arranged[:, member, step] = devices.pad_rows(rows, math.prod(layout)).reshape(*layout, *row)
+                arranged[:, member, step] = sharding.pad_rows(rows, math.prod(layout)).reshape(*layout, *row)
             return arranged
 
         batches = (member.rows(step, share) for member in self._members for step in range(first, first + count))

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from attnlab import cluster, devices, stopping
+from attnlab import cluster, devices, sharding, stopping
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
 from attnlab.training.cost import step_flops
@@ -52,7 +52,7 @@ def train_group(
                 launch.record(program.shapes.parameters)
             members[index].open(states[index], stack)
         if any(each.is_active for each in members):
-            state = devices.replicate(group(states))
+            state = sharding.replicate(group(states))
             states.clear()  # Or the host would keep a copy of every weight.
             step_at_peak = len(members) * step_flops(program) / peak
             compiled = {shape: future.result() for shape, future in compiling.items()}
@@ -64,8 +64,10 @@ def train_group(
             with signals.deferred():
                 _advance(program, compiled, members, state, step_at_peak, profile and cluster.is_leader(), signals)
                 stack.close()  # Waits for the last save.
-            if stop := cluster.anyones(signals.received):
-                raise stopping.Stopped(stop)
+                # This also keeps the other processes until then: a scheduler may end them all once one leaves.
+                stop = cluster.anyones(signals.received)
+            if stop:
+                raise stopping.Stopped(stop, f"Saved step {max(each.step for each in members)}.")
     return members
 
 
@@ -79,21 +81,21 @@ def _advance(
     signals: stopping.Signals,
 ) -> None:
     configs, first = [each.task.config for each in members], members[0].step
-    train, hyper = configs[0].train, devices.replicate(group([hyperparameters(config) for config in configs]))
+    train, hyper = configs[0].train, sharding.replicate(group([hyperparameters(config) for config in configs]))
     active, clock = [True] * len(members), time.perf_counter()
     for dispatch in program.dispatcher([config.seed for config in configs]).prefetch(first, train.steps, train.logs_at):
         if not any(each.is_active for each in members):
             return
         if active != [each.is_active for each in members]:  # The step knows nothing of validation.
             active = [each.is_active for each in members]
-            state = state._replace(active=devices.replicate(np.array(active)))
+            state = state._replace(active=sharding.replicate(np.array(active)))
         step, watching = compiled[dispatch.shape], contextlib.ExitStack()
         # The first dispatch warms up, and so is profiled only if it is the last.
         if profile and (dispatch.end - dispatch.steps > first or dispatch.end == train.steps):
             watching.enter_context(profiling(members[0].directory.path / "tensorboard", step, dispatch.steps))
             profile, clock = False, time.perf_counter()
         with watching:
-            state, metrics = step(state, hyper, devices.distribute(dispatch.batches), np.int32(dispatch.steps))
+            state, metrics = step(state, hyper, sharding.distribute(dispatch.batches), np.int32(dispatch.steps))
             metrics = jax.device_get(metrics)
             timing = Timing(time.perf_counter() - clock, len(members), step_at_peak)
         clock, stop = time.perf_counter(), cluster.anyones(signals.received)
@@ -101,7 +103,7 @@ def _advance(
             its_state = functools.partial(member, state, index)
             members[index].absorb(dispatch.end, member(metrics, index), timing, its_state, is_last=bool(stop))
         if stop:
-            raise stopping.Stopped(stop, f"Saved step {dispatch.end}.")
+            return
         if train.validates_at(dispatch.end):
             # This step is saved, so a signal need not wait. Several processes must leave together, though.
             with signals.deferred(jax.process_count() > 1):

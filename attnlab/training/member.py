@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnlab import cluster, devices
+from attnlab import cluster, sharding
 from attnlab.messages import say
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.tasks.base import Task
@@ -68,7 +68,7 @@ class Member:
     def validate(self, state: State) -> None:
         if self._monitor:
             self._monitor.validating()
-        weights = devices.replicate(state.weights)
+        weights = sharding.replicate(state.weights)
         scores, outputs = self.task.evaluate(weights, self._valid)
         if not np.isfinite(scores["loss"]):
             self._diverge(

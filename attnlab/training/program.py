@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from attnlab import devices
+from attnlab import devices, sharding
 from attnlab.tasks import TASKS
 from attnlab.training.dispatch import Dispatcher
 from attnlab.training.launch import Launch
@@ -38,7 +38,7 @@ class Program:
         self._step = make_step(self.task.loss, config.optim, self.task.module.constrain)
         self._compiled: dict[int, concurrent.futures.Future[Any]] = {}
         self._tracing, self._compiler = threading.Lock(), concurrent.futures.ThreadPoolExecutor()
-        self._uses_cudnn = False
+        self._attention = "Pallas" if compute.attention == "pallas" else "XLA"
 
     @functools.cached_property
     def shapes(self) -> State:
@@ -55,15 +55,14 @@ class Program:
         """The step for each shape from batch `first` up to `last`. Each compiles on a thread of its own."""
         with self._tracing:
             state, hyper = jax.tree.map(
-                lambda x: devices.replicated_like((self.members, *x.shape), x.dtype),
+                lambda x: sharding.replicated_like((self.members, *x.shape), x.dtype),
                 (self.shapes, hyperparameters(self.task.config)),
             )
             for example in self.dispatcher([0] * self.members).examples(first, last):
                 if example.shape not in self._compiled:
                     lowered = self._step.lower(state, hyper, example.batches, np.int32(1))
-                    self._uses_cudnn |= (
-                        self.task.module.compute.attention in ("auto", "cudnn") and _CUDNN in lowered.as_text()
-                    )
+                    if self.task.module.compute.attention in ("auto", "cudnn") and _CUDNN in lowered.as_text():
+                        self._attention = "cuDNN"
                     self._compiled[example.shape] = self._compiler.submit(lowered.compile, devices.compiler_options())
             return dict(self._compiled)
 
@@ -73,11 +72,7 @@ class Program:
         return {
             "members": self.members,
             "precision": self.task.module.compute.dtype.name,
-            "attention": "cuDNN"
-            if self._uses_cudnn
-            else "Pallas"
-            if self.task.module.compute.attention == "pallas"
-            else "XLA",
+            "attention": self._attention,
             "bytes": max(each.argument_size_in_bytes + each.temp_size_in_bytes if each else 0 for each in reserved),
         }
 

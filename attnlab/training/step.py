@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from attnlab.devices import AXIS
+from attnlab.sharding import AXIS
 from attnlab.training.optimizers import make_optimizer
 from attnlab.training.schedules import learning_rate
 from attnlab.training.state import Hyper, State
