@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from benchmarks import commands, decoding, long_context, preparation, training
 from benchmarks.harness import Machine, Row, alone, hardware
@@ -60,6 +60,7 @@ def line(row: Row) -> str:
 
 
 def main(_: list[str]) -> None:
+    logging.set_verbosity(logging.WARNING)  # Libraries are talkative.
     has_gpu, described = alone(hardware)
     installed = {found.name.lower(): found.version for found in importlib.metadata.distributions()}
     print(f"{described}; {', '.join(f'{name} {installed[name]}' for name in _PACKAGES if name in installed)}\n")

@@ -43,7 +43,7 @@ def test_only_lf_ends_a_line():
     [
         ("a.txt", TSV, ""),
         ("a.tsv", "\ufeff" + TSV.replace("\n", "\r\n").rstrip(), ""),
-        ("A.TSV.GZ", gzip.compress(TSV.encode()), ""),
+        ("A.TSV.GZ", gzip.compress(TSV.encode(), mtime=0), ""),
         ("a, b.tsv", "\n" + TSV.replace("\n", "\n \t\n"), ""),
         ("a.tsv", "My corpus\n\nEnglish\tGerman\n" + TSV, ""),
         ("a.tsv", "".join(f"{t}\t{s}\tcredit\n" for s, t in PAIRS), "1,0"),
@@ -87,7 +87,7 @@ def test_a_table_gives_the_same_pairs_however_it_was_saved(tmp_path, name, conte
         ("a.jsonl", "{'a': 1}", "", "line 1, is not JSON"),
         ("a.jsonl", "[" * 100_000, "", "line 1, is nested more deeply than the limit of 100"),
         ("a.tsv", "Hi.\tHallo.\nGo.\tGeh.".encode("utf-16-le"), "", r"line 1, is full of NUL.*data\.encoding"),
-        ("a.tsv.gz", gzip.compress(TSV.encode())[:-9], "", "Cannot read"),
+        ("a.tsv.gz", gzip.compress(TSV.encode(), mtime=0)[:-9], "", "Cannot read"),
         ("a.tsv", "x" * (LONGEST_LINE + 1), "", "line 1, is longer than the limit"),
         ("a.en", TSV, "", "SOURCE,TARGET"),
     ],
