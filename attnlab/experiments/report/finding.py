@@ -52,7 +52,7 @@ def _of_the_leader(comparison: Comparison) -> list[str]:
     score = with_interval(leader.score(metric), metric)
     over = f" (mean and 95% interval over {seeds} seeds)" if seeds > 1 else ""
     tuned = f", with {describe(leader.tuned)} chosen on validation" if leader.tuned else ""
-    more = ["One seed gives no interval. Run again with --seeds=3, or better 5: only the new runs will train."]
+    more = ["One seed gives no interval. Train three, or better five: in a sweep, --seeds adds only the new runs."]
     if count == 1:
         of = f" of {leader.name}" if len(comparison.standings) > 1 else ""
         return [f"The {what}{of} is {score}{over}{tuned}.", *(more if seeds == 1 else [])]
