@@ -19,3 +19,6 @@ METRICS = {
     "sliding_loss": Metric("sliding loss", -1, 3),
     "length_ratio": Metric("length ratio", 0, 2),
 }
+
+# What a paper should quote with the scores, by its key among them.
+FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "context": "Context"}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from attnlab.cli.score_table import aligned
 from attnlab.messages import printable
 
 
@@ -13,8 +14,7 @@ def cost_table(runs: Sequence[Mapping[str, Any]]) -> str:
     for run in runs:
         cost = [f"{run['parameters']:,}", f"{run['steps']:,}", f"{run['flops']:.2e}", f"{run['bytes'] / 2**20:,.0f}"]
         rows.append([printable(run["name"]), *cost, *([str(run.get("group") or "over")] * is_sweep)])
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [row[0].ljust(first) + "".join(map(str.rjust, row[1:], [w + 2 for w in widths])) for row in rows]
+    lines = aligned(rows)
     if is_sweep:
         left = [run for run in runs if run["group"]]
         lines.append(f"{len(left):,} of {len(runs):,} runs to train: {sum(run['flops'] for run in left):.2e} FLOPs.")

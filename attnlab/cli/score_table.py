@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from configs.metrics import FOOTNOTES
+
 _COLUMNS = {
     "step": ("step", "d"),
     "examples": ("examples", ",d"),
@@ -18,13 +20,12 @@ _COLUMNS = {
     "exact_match": ("exact match", ".2f"),
     "length_ratio": ("length ratio", ".3f"),
 }
-_FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "context": "Context"}
 
 
 def score_table(scores: Mapping[str, Mapping[str, Any]]) -> str:
     """A row for each set of scores, then what a paper should quote with them, then any scores by length."""
     lines = _table(scores, "")
-    for key, title in _FOOTNOTES.items():
+    for key, title in FOOTNOTES.items():
         lines += dict.fromkeys(f"{title}: {each[key]}" for each in scores.values() if key in each)
     for each in scores.values():
         if "lengths" in each:
@@ -38,9 +39,13 @@ def _table(scores: Mapping[str, Mapping[str, Any]], corner: str) -> list[str]:
     rows = [[corner, *(title for title, _ in shown.values())]]
     for name, each in scores.items():
         rows.append([name, *("-" if each.get(key) is None else format(each[key], shown[key][1]) for key in shown)])
+    return aligned(rows) + [f"{name}: {each['unsupported']}" for name, each in scores.items() if "unsupported" in each]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The first column to the left, and the rest to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [
+    return [
         row[0].ljust(first) + "".join(cell.rjust(w + 2) for cell, w in zip(row[1:], widths, strict=True))
         for row in rows
     ]
-    return lines + [f"{name}: {each['unsupported']}" for name, each in scores.items() if "unsupported" in each]

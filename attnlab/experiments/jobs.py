@@ -38,7 +38,7 @@ class Jobs:
         self._prepare = preparing_once()
         self._programs: dict[tuple[str, int], Program] = {}
         self._costs: dict[str, Cost] = {}
-        self._has_planned = False
+        self._has_described_data = False
         self._ahead = concurrent.futures.ThreadPoolExecutor(1)
         self._compiling: concurrent.futures.Future[None] | None = None
 
@@ -51,8 +51,9 @@ class Jobs:
                 cost = self._cost(launch)
             except UserError as error:
                 raise UserError(f"{run['name']}: {error}") from None
-            if not self._has_planned and not planned:
+            if not self._has_described_data:
                 say("\n".join(launch.corpus.report))
+                self._has_described_data = True
             planned.append(
                 {
                     "program": digest(program_key(launch)),
@@ -62,7 +63,6 @@ class Jobs:
                     **cost.of_run(launch.config.train.steps),
                 }
             )
-        self._has_planned = True
         return {"runs": planned, "platform": jax.default_backend(), "devices": jax.local_device_count()}
 
     def train(self, runs: list[Order], then: list[Order]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from attnlab.experiments.comparison import Comparison, Standing
 from attnlab.experiments.report.finding import number, verdict, with_interval
 from attnlab.experiments.results import Result
-from configs.metrics import METRICS
+from configs.metrics import FOOTNOTES, METRICS
 from configs.sweeps import describe, swept_values
 
 
@@ -108,7 +108,7 @@ def _all_scores(comparison: Comparison) -> Table:
 
     test = comparison.scored[0].chosen[0].test
     caption = f"Every {comparison.split} score. Loss is in nats per token."
-    caption += "".join(f" {title}: {test[key]}." for key, title in _FOOTNOTES.items() if key in test)
+    caption += "".join(f" {title}: {test[key]}." for key, title in FOOTNOTES.items() if key in test)
     return _table(caption, comparison.scored, [_NAME, *(column(metric) for metric in METRICS if metric in test)])
 
 
@@ -159,7 +159,6 @@ def _cost(comparison: Comparison) -> Table:
 
 
 _NAME: Column = ("variant", lambda each: each.name, False)
-_FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "context": "Context"}
 
 
 def _table(caption: str, items: Sequence[Any], columns: Sequence[Column]) -> Table:
