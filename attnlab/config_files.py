@@ -8,7 +8,7 @@ from typing import Any
 
 from attnlab import user_code
 from configs.errors import UserError, unknown
-from configs.paths import by_path, from_dict, override
+from configs.paths import by_path, from_dict, override, with_own_code
 from configs.presets import PRESETS
 from configs.schema import Config
 
@@ -46,11 +46,11 @@ def _from_json(path: Path, trust_code: bool) -> Config:
         if not isinstance(settings, dict):
             raise UserError("a config is a JSON object.")
         config = from_dict(settings)
-    if not config.model.position_file:
+    if not config.model.own_code:
         return config
-    code = path.parent / config.model.position_file
+    code = path.parent / config.model.own_code
     user_code.require_trust(code, trust_code)
-    return override(config, {"model.position_file": str(code)})
+    return with_own_code(config, str(code))
 
 
 def from_namespace(path: Path, namespace: Mapping[str, Any]) -> Config:
@@ -59,4 +59,4 @@ def from_namespace(path: Path, namespace: Mapping[str, Any]) -> Config:
         config = namespace["get_config"]() if "get_config" in namespace else None
         if not isinstance(config, Config):
             raise UserError("it must define get_config(), returning attnlab.make_config(...).")
-    return override(config, {"model.position_file": str(path)}) if user_code.positions_in(namespace) else config
+    return with_own_code(config, str(path)) if user_code.positions_in(namespace) else config

@@ -18,6 +18,8 @@ _BINS = 32
 def draw_loss_curve(directory: RunDirectory) -> None:
     """Writes loss.png: both losses, beside any scores of generated text."""
     train, valid = directory.metrics("train"), directory.metrics("valid")
+    if not train:  # The model was counted.
+        return
     figure, panels = _figure(2 if "bleu" in valid[0] else 1)
     losses = panels[0]
     for lines, label, style in ((train, "training", ".-"), (valid, "validation", "o-")):

@@ -84,7 +84,7 @@ def _stored(path: Path, changes: Mapping[str, Any], trust_code: bool) -> tuple[C
         raise UserError(f"{path.parent} holds a report on other runs. Give --runs again.")
     config = from_dict(settings.pop("config"))
     files = [each.get("model.position_file") for each in (settings["over"], *settings["variants"].values())]
-    if code := next(filter(None, [config.model.position_file, *files]), None):
+    if code := next(filter(None, [config.model.own_code, *files]), None):
         user_code.require_trust(Path(str(code)), trust_code)
     return make_config(config, changes), settings
 

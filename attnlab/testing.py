@@ -16,8 +16,8 @@ from configs.paths import from_dict
 from model.compute import Compute
 from model.encoding import parse
 from model.families import FAMILIES
+from model.family import Lengths
 from model.sequences import Sequences
-from model.token_model import Lengths
 
 _VOCAB, _ROWS, _SLOTS = 11, 6, 10
 _SOURCES, _TARGETS = [[3, 0, 5, 10], [7, 2]], [[4, 8, 0], [6, 1, 2, 2, 9]]
@@ -30,7 +30,7 @@ def check_position(encoding: type | str, settings: str = "") -> None:
     `encoding` is a subclass of `attnlab.Position` or a built-in name. `settings` is like `base=5e5:layout=half`.
     """
     own, name = ((), encoding) if isinstance(encoding, str) else ((encoding,), encoding.__name__)
-    for family in FAMILIES:
+    for family in ARCHITECTURES:
         probe = Probe(f"{name}:{settings}" if settings else name, family, own)
         for each in PROPERTIES:
             try:
@@ -39,6 +39,7 @@ def check_position(encoding: type | str, settings: str = "") -> None:
                 raise AssertionError(f"{name} fails `{each}` with model.family={family}: {error}") from None
 
 
+ARCHITECTURES = ("transformer", "decoder")
 PROPERTIES = ("shift", "cache", "packing", "causality", "precision", "beyond_training", "fusion")
 
 
@@ -52,7 +53,7 @@ class Probe:
             causal_only = any(getattr(parse(part, own)[0], "causal_only", False) for part in spec.split(":of="))
             settings |= {"encoder_layers": 1, "encoder_position": "none" if causal_only else ""}
         config = from_dict({"model": settings}).model
-        self.model = FAMILIES[family](config, _VOCAB, Lengths(5, 5, 1100), Compute(attention="plain"), own)
+        self.model: Any = FAMILIES[family](config, _VOCAB, Lengths(5, 5, 1100), Compute(attention="plain"), own)
         self.encoding = self.model.encodings()["decoder"]
         self.invariant = self.encoding.position.shift_invariant and not self.encoding.remapping
 

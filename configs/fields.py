@@ -74,6 +74,11 @@ class Section:
                 object.__setattr__(self, field.name, value)
         self.check()
 
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The sections within this one that do not apply. They cannot be set, and are not stored."""
+        return ()
+
     def check(self) -> None:
         """Raises UserError where settings contradict each other."""
 

@@ -7,16 +7,17 @@ from typing import Any
 from configs.errors import UserError, unknown
 from configs.fields import Role, Section
 from configs.schema import MODEL_CONFIGS, TASK_CONFIGS, Config
+from configs.training import TrainConfig
 
 
 def settings(section: Section) -> Iterator[tuple[str, dataclasses.Field, Any]]:
     """The path, declaration and value of every setting in `section`."""
     for field in dataclasses.fields(section):
         value = getattr(section, field.name)
-        if isinstance(value, Section):
-            yield from settings(value)
-        else:
+        if not isinstance(value, Section):
             yield section.prefix + field.name, field, value
+        elif field.name not in section.unused:
+            yield from settings(value)
 
 
 def values(section: Section, *roles: Role) -> dict[str, Any]:
@@ -44,6 +45,11 @@ def every_setting() -> dict[str, dataclasses.Field]:
     return found
 
 
+def to_dict(config: Config) -> dict[str, Any]:
+    """Nested, as config.json holds it."""
+    return {name: value for name, value in dataclasses.asdict(config).items() if name not in config.unused}
+
+
 def from_dict(given: Mapping[str, Any]) -> Config:
     """The config with these settings, nested or dotted, and the defaults of its task and family for the rest."""
     flat = flatten(given)
@@ -65,12 +71,19 @@ def override(config: Config, changes: Mapping[str, Any]) -> Config:
     return from_dict({path: value for path, value in old.items() if path in applicable} | new)
 
 
+def with_own_code(config: Config, path: str) -> Config:
+    """Names another file of the user's own encodings, if the family has encodings."""
+    return override(config, {"model.position_file": path}) if config.model.position_paths else config
+
+
 def _defaults(flat: Mapping[str, Any]) -> Config:
     config = _select(TASK_CONFIGS, "task", flat.get("task", "translation"))()
     family = flat.get("model.family", config.model.family)
     if family == config.model.family:
         return config
-    return dataclasses.replace(config, model=_select(MODEL_CONFIGS, "model.family", family)())
+    model = _select(MODEL_CONFIGS, "model.family", family)()
+    # Counting is a run's one step.
+    return dataclasses.replace(config, model=model, train=config.train if model.has_gradients else TrainConfig(steps=1))
 
 
 def _select(table: Mapping[str, Any], path: str, name: Any) -> Any:

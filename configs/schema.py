@@ -3,11 +3,12 @@
 import dataclasses
 from typing import ClassVar
 
+from configs.baselines import FeedForwardConfig, NgramConfig, RecurrentConfig, Seq2SeqConfig
 from configs.data import DataConfig, TextConfig
 from configs.decoding import ContinueConfig, DecodeConfig, TranslateConfig
 from configs.errors import UserError
 from configs.fields import COMPILE, MEMBER, Section, setting
-from configs.models import DecoderConfig, TransformerConfig
+from configs.models import DecoderConfig, ModelConfig, TransformerConfig
 from configs.training import OptimConfig, TrainConfig
 
 _TASK = "What the model learns: translation, or lm for a language model."
@@ -23,10 +24,14 @@ class Config(Section):
     task: str = setting("", COMPILE, _TASK)
     seed: int = setting(0, MEMBER, "Seeds the initial weights, the order of batches, dropout and random positions.")
     data: DataConfig = dataclasses.field(default_factory=DataConfig)
-    model: DecoderConfig = dataclasses.field(default_factory=TransformerConfig)
+    model: ModelConfig = dataclasses.field(default_factory=TransformerConfig)
     optim: OptimConfig = dataclasses.field(default_factory=OptimConfig)
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
     decode: DecodeConfig = dataclasses.field(default_factory=DecodeConfig)
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        return () if self.model.has_gradients else ("optim", "train")
 
     def check(self) -> None:
         if self.model.family not in self.families:
@@ -35,7 +40,7 @@ class Config(Section):
 
 @dataclasses.dataclass(frozen=True)
 class TranslationConfig(Config):
-    families = ("transformer", "decoder")
+    families = ("transformer", "decoder", "seq2seq")
     metrics = ("bleu", "chrf", "exact_match", "loss")
 
     task: str = setting("translation", COMPILE, _TASK)
@@ -44,12 +49,12 @@ class TranslationConfig(Config):
 
 @dataclasses.dataclass(frozen=True)
 class LanguageModelConfig(Config):
-    families = ("decoder",)
+    families = ("decoder", "recurrent", "feedforward", "ngram")
     metrics = ("loss", "bits_per_byte")
 
     task: str = setting("lm", COMPILE, _TASK)
     data: TextConfig = dataclasses.field(default_factory=TextConfig)
-    model: DecoderConfig = dataclasses.field(default_factory=lambda: DecoderConfig(norm="pre"))
+    model: ModelConfig = dataclasses.field(default_factory=lambda: DecoderConfig(norm="pre"))
     train: TrainConfig = dataclasses.field(default_factory=lambda: TrainConfig(label_smoothing=0))
     decode: ContinueConfig = dataclasses.field(default_factory=ContinueConfig)
 
@@ -60,4 +65,7 @@ class LanguageModelConfig(Config):
 
 
 TASK_CONFIGS: dict[str, type[Config]] = {"translation": TranslationConfig, "lm": LanguageModelConfig}
-MODEL_CONFIGS: dict[str, type[DecoderConfig]] = {"transformer": TransformerConfig, "decoder": DecoderConfig}
+MODEL_CONFIGS: dict[str, type[ModelConfig]] = {
+    kind.family: kind
+    for kind in (TransformerConfig, DecoderConfig, Seq2SeqConfig, RecurrentConfig, FeedForwardConfig, NgramConfig)
+}

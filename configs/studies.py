@@ -113,6 +113,39 @@ def paper_table3(config: Config) -> dict[str, Any]:
     return {"variants": rows}
 
 
+def lm_history(config: Config) -> dict[str, Any]:
+    """From n-grams to the Transformer. The neural models share the config's optimiser, budget and embedding size."""
+    size = values(config).get("model.embedding_size") or values(config).get("model.width")
+    if not size:
+        raise UserError("lm_history starts from a neural model, and makes its own n-gram models.")
+    recurrent = {"family": "recurrent", "decoder_layers": 1}
+    decoder = {"family": "decoder", "width": size, "mlp_width": 3 * size, "heads": 4, "decoder_layers": 2}
+    variants = {
+        "Katz 3-gram": {"model": {"family": "ngram", "order": 3, "smoothing": "katz"}},
+        "Kneser-Ney 5-gram": {"model": {"family": "ngram", "order": 5}},
+        "feed-forward": {"model.family": "feedforward"},
+        "RNN": {"model": recurrent | {"cell": "rnn"}},
+        "LSTM": {"model": recurrent | {"cell": "lstm"}},
+        "Transformer": {
+            "model": decoder | {"embedding_size": 0, "norm": "pre", "position": "alibi"},
+            "data.max_length": 4 * config.data.max_length,  # It carries nothing from one window to the next.
+        },
+    }
+    return {"variants": variants, "seeds": 3, "baseline": "Kneser-Ney 5-gram"}
+
+
+def attention_history(config: Config) -> dict[str, Any]:
+    """From a fixed context vector to the Transformer, scored by source length (Bahdanau et al., 2015, figure 2)."""
+    transformer = {"family": "transformer", "width": 128, "mlp_width": 256, "heads": 4, "norm": "pre", "dropout": 0.1}
+    variants = {
+        "no attention": {"model": {"cell": "gru", "context": "every_step"}},
+        "Bahdanau": {"model": {"cell": "gru", "context": "bahdanau"}},
+        "Luong": {"model": {"cell": "lstm", "context": "luong"}},
+        "Transformer": {"model": transformer | {"embedding_size": 0, "encoder_layers": 2, "decoder_layers": 2}},
+    }
+    return {"variants": variants, "seeds": 3, "baseline": "no attention", "lengths": [10, 13, 16, 20]}
+
+
 def _around(rate: float) -> list[float]:
     return [rate / 2, rate, rate * 2] if rate else [rate]
 
@@ -125,5 +158,7 @@ STUDIES = {
         (presets.lm_small, positions_lm),
         (_short_sentences, positions_translation),
         (presets.base, paper_table3),
+        (presets.ptb_feedforward, lm_history),
+        (presets.multi30k_luong, attention_history),
     )
 }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from configs.axes import Axis, Range, is_usually_tuned, parse_axis
 from configs.errors import UserError, unknown
 from configs.fields import convert, parse_lengths
-from configs.paths import by_path, flatten, override, values
+from configs.paths import by_path, flatten, override, to_dict, values
 from configs.schema import Config
 
 MOST_RUNS = 10_000
@@ -110,7 +110,7 @@ class Sweep:
     def to_dict(self) -> dict[str, Any]:
         """For JSON. `Sweep(**that)` is this sweep, once `config` is a config again."""
         over = {path: str(axis) if isinstance(axis, Range) else axis for path, axis in self.over.items()}
-        return dataclasses.asdict(self) | {"over": over}
+        return dataclasses.asdict(self) | {"config": to_dict(self.config), "over": over}
 
     def _check_axes(self) -> None:
         ranges = [path for path, axis in self.over.items() if isinstance(axis, Range)]

@@ -11,16 +11,17 @@ from configs.fields import COMPILE, FREE, MEMBER, Section, setting
 class OptimConfig(Section):
     prefix: ClassVar[str] = "optim."
 
-    name: Literal["adam", "adamw", "muon"] = setting("adam", COMPILE, "The optimiser.")
+    name: Literal["adam", "adamw", "muon", "sgd"] = setting("adam", COMPILE, "The optimiser.")
     lr: float = setting(0.0, MEMBER, "The peak learning rate; 0 is the paper's, (width * warmup) ** -0.5.")
     warmup: int = setting(4000, MEMBER, "Steps over which the rate rises linearly to its peak.")
-    schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = setting(
+    schedule: Literal["inverse_sqrt", "linear", "cosine", "step", "constant"] = setting(
         "inverse_sqrt", COMPILE, "How the rate falls after warm-up."
     )
     decay_steps: int = setting(0, MEMBER, "Where a linear or cosine decay ends; 0 is train.steps at first launch.")
-    weight_decay: float = setting(
-        0.0, MEMBER, "Decoupled weight decay on linear maps and embeddings, for adamw and muon."
-    )
+    decay_after: int = setting(0, MEMBER, "The step after which a step decay first lowers the rate; 0 is decay_every.")
+    decay_every: int = setting(1000, MEMBER, "Steps between the falls of a step decay.", least=1)
+    decay_factor: float = setting(0.5, MEMBER, "What each fall of a step decay multiplies the rate by.", below=1)
+    weight_decay: float = setting(0.0, MEMBER, "Decoupled weight decay on linear maps and embeddings; not for adam.")
     beta1: float = setting(0.9, COMPILE, "The decay of Adam's first moment.", below=1)
     beta2: float = setting(0.98, COMPILE, "The decay of Adam's second moment.", below=1)
     epsilon: float = setting(1e-9, COMPILE, "Added to Adam's denominator.", least=1e-30)

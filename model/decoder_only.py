@@ -1,22 +1,24 @@
 """A decoder without an encoder, as in GPT (Radford et al., 2018). A source, if there is one, precedes its target."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from model.attention_model import AttentionModel
 from model.decoder import DecoderState
 from model.encoding import Encoding
 from model.positions.remapping import Draw
 from model.sequences import Sequences, join
 from model.stack import Chance
-from model.token_model import TokenModel
 
 
-class DecoderOnly(TokenModel):
-    def outputs(self, source: Sequences | None, target: Sequences, chance: Chance) -> jax.Array:
+class DecoderOnly(AttentionModel):
+    def outputs(self, source: Sequences | None, target: Sequences, chance: Chance, carry: Any) -> tuple[jax.Array, Any]:
         text, slots_BT = (target, None) if source is None else join(source, target)
         x_BTD, _ = self.decoder(self.embed("target", text.tokens), text.positions, text.segments, None, chance)
-        return x_BTD if slots_BT is None else jnp.take_along_axis(x_BTD, slots_BT[..., None], axis=1)
+        return x_BTD if slots_BT is None else jnp.take_along_axis(x_BTD, slots_BT[..., None], axis=1), carry
 
     def start(
         self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None, free: int | None = None

@@ -21,6 +21,10 @@ class Noise(NamedTuple):
     batch_key_2: Any = None  # The same for every row, on every device.
 
 
+def noise_in(chance: Any) -> Noise | None:
+    return chance if isinstance(chance, Noise) else None
+
+
 def dropout(x: jax.Array, noise: Noise | None, place: tuple[str, ...], numbering: Any = None) -> jax.Array:
     """Zeroes each element with probability `noise.rate` and scales up the rest. No noise means evaluation.
 

@@ -12,7 +12,7 @@ from model.bias import position_bias
 from model.block import Block, Source, make_norm
 from model.cache import Cache, Memory
 from model.compute import Compute
-from model.dropout import Noise, dropout
+from model.dropout import Noise, dropout, noise_in
 from model.encoding import Encoding
 from model.placement import Placement
 from model.positions.remapping import Draw
@@ -54,7 +54,7 @@ class Stack(nn.Module):
         cached_ids_BS: jax.Array | None = None,
     ) -> tuple[jax.Array, tuple[Memory, ...]]:
         """`sources` and `caches` have an entry for each layer, or none."""
-        noise = chance if isinstance(chance, Noise) else None
+        noise = noise_in(chance)
         key_ids_BS = ids_BT if cached_ids_BS is None else cached_ids_BS
         consecutive = not caches and self.encoding.remapping is None and self.compute.attention != "plain"
         biases = [position_bias(position, ids_BT, key_ids_BS, consecutive) for position in self.positions]

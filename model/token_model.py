@@ -1,101 +1,106 @@
-"""What models from tokens to tokens share: embeddings and the softmax's logits (section 3.4), and a decoder."""
+"""What neural models from tokens to tokens share: embeddings, the softmax's logits (section 3.4) and the loss."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from configs.models import DecoderConfig
-from model.compute import Compute
-from model.decoder import Decoder, DecoderState
+from configs.models import NeuralConfig
 from model.dropout import Noise
-from model.encoding import Encoding, Own, make_encoding
+from model.embedding import Embedding
+from model.family import Family
 from model.kernels.chunked_loss import summed_losses
-from model.kernels.cross_entropy import Losses, plain_cross_entropy
-from model.positions.base import Site
+from model.kernels.cross_entropy import Losses, lean_cross_entropy, plain_cross_entropy
+from model.linear import Linear
 from model.sequences import Sequences
 from model.stack import Chance
 
 
-class Lengths(NamedTuple):
-    """In tokens: the longest source and target in training, and the longest that the data settings allow on a side."""
-
-    source: int  # 0 if the task has no source.
-    target: int
-    allowed: int
-
-
-class TokenModel(nn.Module):
-    config: DecoderConfig
-    vocab_size: int
-    lengths: Lengths
-    compute: Compute = Compute()
-    own_positions: Own = ()
+class TokenModel(Family):
+    config: NeuralConfig
 
     table_roles: ClassVar[tuple[str, ...]] = ("target", "output")
+    has_output_bias: ClassVar[bool] = True
 
     def setup(self) -> None:
-        # After scaling by √width, a token's vector is of the same size as its sinusoids.
-        start, tied = nn.initializers.normal(self.config.width**-0.5), self.config.tie_embeddings
-        names = {role: "embedding" if tied else f"{role}_embedding" for role in self.table_roles}
+        config, names = self.config, self.table_names()
+        inputs = {name for role, name in names.items() if role != "output"}
         tables = {
-            name: nn.Embed(self.vocab_size, self.config.width, embedding_init=start, name=name)
+            name: Embedding(
+                self.vocab_size, config.d_embedding, config.freeze_word_vectors and name in inputs, name=name
+            )
             for name in dict.fromkeys(names.values())
         }
         self.tables = {role: tables[name] for role, name in names.items()}
-        self.decoder = Decoder(self.config, self.compute, self.encodings()["decoder"])
+        self.to_embedding = Linear(config.d_embedding)
+        self.bias_V = (
+            self.param("output_bias", nn.initializers.zeros, self.vocab_size) if self.has_output_bias else None
+        )
 
     def __call__(self, source: Sequences | None, target: Sequences, chance: Chance = None) -> jax.Array:
         """Logits [B, T, V] for the token after each of `target`, which the caller has shifted right."""
-        return self.logits(self.outputs(source, target, chance))
+        return self.logits(self.outputs(source, target, chance, self.blank(len(target.tokens)))[0])
 
-    def outputs(self, source: Any, target: Sequences, chance: Chance) -> jax.Array:
-        """The decoder's last vector for each of `target`."""
+    def outputs(self, source: Any, target: Sequences, chance: Chance, carry: Any) -> tuple[jax.Array, Any]:
+        """The last layer's vector for each of `target`, and the new carry."""
         raise NotImplementedError
 
     def losses(
-        self, source: Sequences | None, target: Sequences, labels_BT: jax.Array, smoothing: Any, noise: Noise
-    ) -> Losses:
+        self,
+        source: Sequences | None,
+        target: Sequences,
+        labels_BT: jax.Array,
+        smoothing: Any,
+        noise: Noise,
+        carry: Any,
+    ) -> tuple[Losses, Any]:
         """The smoothed loss and the negative log-likelihood, each summed over the target's tokens."""
-        x_BTD, real_BT = self.outputs(source, target, noise), target.segments > 0
+        (x_BTD, carry), real_BT = self.outputs(source, target, noise, carry), target.segments > 0
         if self.compute.attention == "plain":
             smoothed_BT, nll_BT = plain_cross_entropy(self.logits(x_BTD), labels_BT, smoothing)
-            return smoothed_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)
-        x_ND, table_VD = x_BTD.reshape(real_BT.size, -1), self.tables["output"].embedding
-        return summed_losses(x_ND, table_VD, labels_BT.ravel(), real_BT.ravel(), smoothing, self.compute.most_logits)
+            return (smoothed_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)), carry
+        x_NE, layer = self._for_softmax(x_BTD.reshape(real_BT.size, -1)), (self.tables["output"](), self.bias_V)
+        sums = summed_losses(x_NE, layer, labels_BT.ravel(), real_BT.ravel(), smoothing, self.compute.most_logits)
+        return sums, carry
 
-    def extend(
-        self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array
-    ) -> tuple[jax.Array, DecoderState]:
-        x_BND, state = self.decoder.extend(state, self.embed("target", tokens_BN), parents_BN)
-        return self.logits(x_BND), state
+    def token_losses(
+        self, source: Sequences | None, target: Sequences, labels_BT: jax.Array, chance: Chance, carry: Any
+    ) -> tuple[jax.Array, Any]:
+        x_BTD, carry = self.outputs(source, target, chance, carry)
+        return lean_cross_entropy(self.logits(x_BTD), labels_BT, 0.0)[1], carry
 
     def embed(self, role: str, tokens: jax.Array) -> jax.Array:
-        return self.tables[role](tokens) * (self.config.width**0.5 if self.config.scale_embeddings else 1.0)
+        config = self.config
+        is_scaled = config.scale_embeddings and not config.word_vectors  # Those come with elements of about unit size.
+        return jnp.take(self.tables[role](), tokens, axis=0) * (config.d_embedding**0.5 if is_scaled else 1.0)
 
     def logits(self, x_BTD: jax.Array) -> jax.Array:
-        table_VD = self.tables["output"].embedding.astype(x_BTD.dtype)
-        return jnp.einsum("BTD,VD->BTV", x_BTD, table_VD, preferred_element_type=jnp.float32)
+        x_BTE = self._for_softmax(x_BTD)
+        table_VE = self.tables["output"]().astype(x_BTE.dtype)
+        logits_BTV = jnp.einsum("BTE,VE->BTV", x_BTE, table_VE, preferred_element_type=jnp.float32)
+        return logits_BTV if self.bias_V is None else logits_BTV + self.bias_V
 
     @nn.nowrap
-    def encodings(self) -> dict[str, Encoding]:
-        """Each stack's positional encoding, by the stack's name."""
-        raise NotImplementedError
+    def table_names(self) -> dict[str, str]:
+        """The name of each role's table among the parameters."""
+        return {role: "embedding" if self.config.tie_embeddings else f"{role}_embedding" for role in self.table_roles}
 
     @nn.nowrap
-    def make_encoding(self, spec: str, layers: int, causal: bool, trained_length: int, max_length: int) -> Encoding:
-        c = self.config
-        site = Site(c.width, c.heads, c.key_heads, c.d_k, c.d_v, layers, causal, trained_length, max_length)
-        return make_encoding(spec, site, self.own_positions)
+    def with_word_vectors(self, params: Any, vectors_VE: np.ndarray) -> Any:
+        """Initial `params`, in which input tokens have these vectors, where they are not NaN."""
+        found_V, tables = ~np.isnan(vectors_VE[:, 0]), {}
+        for name in {name for role, name in self.table_names().items() if role != "output"}:
+            key = "vectors" if self.config.freeze_word_vectors else "embedding"
+            # The others start at the same size.
+            random_VE = params[name][key] * np.sqrt(np.square(vectors_VE[found_V]).sum(axis=1).mean())
+            tables[name] = {key: np.where(found_V[:, None], vectors_VE, random_VE)}
+            tables[name] |= {"frozen": found_V.astype(np.float32)} if self.config.freeze_word_vectors else {}
+        return params | tables
 
     @nn.nowrap
-    def constrain(self, params: Any) -> Any:
-        """Clamps the parameters for which a positional encoding declares limits."""
-        limits = {stack: encoding.position.limits for stack, encoding in self.encodings().items()}
-
-        def clamp(path: tuple[Any, ...], x: jax.Array) -> jax.Array:
-            stack, owner, name = path[0].key, path[1].key, path[-1].key
-            return jnp.clip(x, *limits[stack][name]) if owner.startswith("position_") and name in limits[stack] else x
-
-        return jax.tree.map_with_path(clamp, params)
+    def _for_softmax(self, x: jax.Array) -> jax.Array:
+        config = self.config
+        x = x if x.shape[-1] == config.d_embedding else self.to_embedding(x)
+        return x * config.d_embedding**-0.5 if config.word_vectors and config.tie_embeddings else x

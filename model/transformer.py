@@ -1,19 +1,21 @@
 """The encoder-decoder of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 
 from configs.models import TransformerConfig
+from model.attention_model import AttentionModel
 from model.decoder import DecoderState, Encoded
 from model.encoder import Encoder
 from model.encoding import Encoding
 from model.positions.remapping import Draw
 from model.sequences import Sequences
 from model.stack import Chance
-from model.token_model import TokenModel
 
 
-class Transformer(TokenModel):
+class Transformer(AttentionModel):
     config: TransformerConfig
 
     table_roles = ("source", "target", "output")
@@ -22,9 +24,9 @@ class Transformer(TokenModel):
         super().setup()
         self.encoder = Encoder(self.config, self.compute, self.encodings()["encoder"])
 
-    def outputs(self, source: Sequences, target: Sequences, chance: Chance) -> jax.Array:
+    def outputs(self, source: Sequences, target: Sequences, chance: Chance, carry: Any) -> tuple[jax.Array, Any]:
         x_BTD = self.embed("target", target.tokens)
-        return self.decoder(x_BTD, target.positions, target.segments, self.encode(source, chance), chance)[0]
+        return self.decoder(x_BTD, target.positions, target.segments, self.encode(source, chance), chance)[0], carry
 
     def encode(self, source: Sequences, chance: Chance = None) -> Encoded:
         x_BSD = self.encoder(self.embed("source", source.tokens), source.positions, source.segments, chance)

@@ -6,8 +6,8 @@ import pytest
 import attnlab
 from model.attention import attention_weights
 from model.compute import Compute
+from model.family import Lengths
 from model.sequences import shift_right
-from model.token_model import Lengths
 from model.transformer import Transformer
 from tests import reference
 from tests.toys import START, assert_trees_close, assert_trees_equal, random_model, rows

@@ -7,7 +7,7 @@ import pytest
 from attnlab.testing import pack_by_hand
 from configs.paths import from_dict
 from model.families import FAMILIES
-from model.token_model import Lengths
+from model.family import Lengths
 
 VOCAB = 13
 START = 1

@@ -45,9 +45,9 @@ class Epochs:
 class PackedBatches(Batches):
     """Examples are shuffled and packed into rows once. Every epoch then visits every row, in an order of its own."""
 
-    def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int) -> None:
+    def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int, short_rows: bool = False) -> None:
         self._sides = sides
-        self.groups = pack(sides, batch_tokens)
+        self.groups = pack(sides, batch_tokens, short_rows)
         self.shapes = [(max(1, batch_tokens // rows.slots[-1]), rows.slots[-1]) for rows in self.groups]
         self._epochs = self._shuffled(seed)
         batches = [len(rows) / size for rows, (size, _) in zip(self.groups, self.shapes, strict=True)]
@@ -94,6 +94,8 @@ class WindowBatches(Batches):
     A batch is the inputs, in which each document or part of one is a segment, and the tokens that follow them.
     """
 
+    _what, _first_position = "windows of", 0
+
     def __init__(self, documents: TokenArray, start_token: int, length: int, batch_tokens: int, seed: int) -> None:
         self._documents, self._start_token, self._seed = documents, start_token, seed
         self.shapes = [(max(1, batch_tokens // length), length)]
@@ -104,23 +106,36 @@ class WindowBatches(Batches):
         return 0
 
     def rows(self, step: int, share: slice) -> tuple[Sequences, np.ndarray]:
-        (rows, length), tokens, starts = self.shapes[0], self._documents.tokens, self._documents.starts
-        firsts = [
-            windows * length + np.random.default_rng([self._seed, 1, epoch]).integers(len(tokens))
-            for epoch, windows in self._epochs.take(step, rows)
-        ]
-        slot = np.arange(length, dtype=np.int32)
-        at = (np.concatenate(firsts)[share, None] + slot) % len(tokens)
+        tokens, starts = self._documents.tokens, self._documents.starts
+        slot = np.arange(self.shapes[0][1], dtype=np.int32)
+        at = (self._firsts(step)[share, None] + slot) % len(tokens)
         begins = at == starts[np.searchsorted(starts, at, side="right") - 1]
         inputs = np.where(begins, self._start_token, tokens[at - 1].astype(np.int32))
-        begins[:, 0] = True
-        positions = slot - np.maximum.accumulate(begins * slot, axis=1)
-        return Sequences(inputs, positions, begins.cumsum(axis=1, dtype=np.int32)), tokens[at].astype(np.int32)
+        positions = slot - np.maximum.accumulate(np.where(begins, slot, -self._first_position), axis=1)
+        segments = (begins | (slot == 0)).cumsum(axis=1, dtype=np.int32)
+        return Sequences(inputs, positions, segments), tokens[at].astype(np.int32)
 
     def with_seed(self, seed: int) -> "WindowBatches":
         rows, length = self.shapes[0]
-        return WindowBatches(self._documents, self._start_token, length, rows * length, seed)
+        return type(self)(self._documents, self._start_token, length, rows * length, seed)
 
     def describe(self) -> str:
         rows, length = self.shapes[0]
-        return f"{rows} windows of {length} tokens; {self._windows / rows:,.1f} steps an epoch"
+        return f"{rows} {self._what} {length} tokens; {self._windows / rows:,.1f} steps an epoch"
+
+    def _firsts(self, step: int) -> np.ndarray:
+        rows, length = self.shapes[0]
+        return np.concatenate([windows * length + self._offset(n) for n, windows in self._epochs.take(step, rows)])
+
+    def _offset(self, epoch: int) -> int:
+        return int(np.random.default_rng([self._seed, 1, epoch]).integers(len(self._documents.tokens)))
+
+
+class StreamBatches(WindowBatches):
+    """The rows start evenly spaced around the ring, and each goes on where it stopped in the batch before."""
+
+    _what, _first_position = "streams, in windows of", 1  # Position 0 would tell a model to forget its carry.
+
+    def _firsts(self, step: int) -> np.ndarray:
+        rows, length = self.shapes[0]
+        return self._offset(0) + np.arange(rows) * len(self._documents.tokens) // rows + step * length

@@ -4,15 +4,17 @@ import collections
 import concurrent.futures
 import dataclasses
 import itertools
+import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from attnlab.data.token_arrays import TokenArray
-from attnlab.data.vocabulary import TRAINERS, Vocabulary
+from attnlab.data.tokenizer_training import TRAINERS, Form
+from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
 from attnlab.storage import cached, file_digest, write_text
 from configs.data import DataConfig
@@ -25,6 +27,7 @@ _VERSION = 2
 # BPE's trainer holds every distinct word, at about a kilobyte each. This much text keeps it near 1 GB.
 _TOKENIZER_CHARACTERS = 50_000_000
 _CHUNK_CHARACTERS = 1_000_000
+_SHOWN_TOKENS, _SAMPLED_TOKENS = 16, 10_000_000
 
 T = TypeVar("T")
 
@@ -38,6 +41,7 @@ class Corpus:
     # in training, and whatever else the task wants.
     facts: dict[str, Any]
     report: list[str]  # For people.
+    vectors_VE: np.ndarray | None = None  # From model.word_vectors.
 
 
 def cache_key(data: DataConfig, sources: Mapping[str, Any]) -> list[Any]:
@@ -59,14 +63,14 @@ def tokenizer_fingerprint(data: DataConfig) -> str:
     return file_digest(path)
 
 
-def find_vocabulary(data: DataConfig, key: Any, texts: Callable[[], Iterable[str]], sentences: bool) -> Vocabulary:
+def find_vocabulary(data: DataConfig, key: Any, texts: Callable[[], Iterable[str]], form: Form) -> Vocabulary:
     """The given tokeniser, or one trained once on `texts`."""
     if data.tokenizer not in TRAINERS:
         return Vocabulary.adopt(Path(data.tokenizer).expanduser())
 
     def train(directory: Path) -> None:
         say(f"Training a {data.tokenizer} tokeniser of up to {data.vocab_size:,} tokens.")
-        write_text(directory / "tokenizer.json", TRAINERS[data.tokenizer](texts(), data.vocab_size, sentences).to_str())
+        write_text(directory / "tokenizer.json", TRAINERS[data.tokenizer](texts(), data.vocab_size, form).to_str())
 
     return Vocabulary.adopt(cached("tokenizers", [key, data.tokenizer], train) / "tokenizer.json")
 
@@ -102,6 +106,15 @@ def in_parallel(encode: Callable[[T], Any], every: Iterable[T]) -> Iterator[Any]
 def describe_lengths(lengths: np.ndarray) -> str:
     common = np.quantile(lengths, 0.99, method="higher")
     return f"mean {lengths.mean():,.1f}, 99% up to {common:,}, longest {lengths.max():,}"
+
+
+def describe_split(vocabulary: Vocabulary, sides: Sequence[TokenArray]) -> list[str]:
+    first = sides[0].tokens[: min(sides[0].lengths[0], _SHOWN_TOKENS)].tolist()
+    lines = [f"First tokens: {json.dumps(vocabulary.pieces(first), ensure_ascii=False)}"]
+    if vocabulary.unknown is not None:
+        share = np.concatenate([side.tokens[:_SAMPLED_TOKENS] == vocabulary.unknown for side in sides]).mean()
+        lines.append(f"Unknown to the tokeniser: {share:.2%} of training tokens.")
+    return lines
 
 
 def token_type(vocabulary: Vocabulary) -> np.dtype:

@@ -25,13 +25,13 @@ def decode_lines(binary: Any, name: str, encoding: str) -> Iterator[str]:
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    with _opened(path) as binary:
+    with opened(path) as binary:
         yield from decode_lines(binary, str(path), encoding)
 
 
 def read_text(path: Path, encoding: str) -> Iterator[str]:
     """A whole file in pieces, with CRLF as LF. Its lines may be of any length."""
-    with _opened(path) as binary:
+    with opened(path) as binary:
         yield from (piece.replace("\r\n", "\n") for piece in _decode(binary, str(path), encoding))
 
 
@@ -68,7 +68,7 @@ def _decode(binary: Any, name: str, encoding: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as binary:
             yield binary

@@ -44,11 +44,14 @@ class Rows:
         return tuple(batch)
 
 
-def pack(sides: Sequence[TokenArray], batch_tokens: int) -> list[Rows]:
-    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples."""
+def pack(sides: Sequence[TokenArray], batch_tokens: int, short_rows: bool = False) -> list[Rows]:
+    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples.
+
+    `short_rows` is for a model that takes a step for each slot.
+    """
     lengths = np.stack([side.lengths for side in sides], axis=1)
     order = np.random.default_rng(0).permutation(len(lengths))
-    usual = _usual_slots(lengths)
+    usual = _usual_slots(lengths, short_rows)
     # Both sides grow together, or the shorter would fill up first and leave the other's slots empty.
     grown = np.minimum(usual * (lengths.max(axis=0) / usual).max(), lengths.max())
     longest = _round_up(np.max([usual, lengths.max(axis=0), grown.round()], axis=0))
@@ -87,7 +90,7 @@ def _first_fit(lengths: np.ndarray, examples: np.ndarray, slots: np.ndarray) -> 
     return Rows(tuple(slots.tolist()), pooled[pooled >= 0][np.argsort(row, kind="stable")], offsets)
 
 
-def _usual_slots(lengths: np.ndarray) -> np.ndarray:
+def _usual_slots(lengths: np.ndarray, short_rows: bool) -> np.ndarray:
     """Room for three average examples, and for those that hold 99% of the tokens. Attention costs more in longer rows.
 
     The target side is a power of two, so that rows divide a batch evenly; the source side is in proportion to it.
@@ -95,6 +98,8 @@ def _usual_slots(lengths: np.ndarray) -> np.ndarray:
     """
     mean = lengths.mean(axis=0)
     common = np.array([np.quantile(side, 0.99, weights=side, method="inverted_cdf") for side in lengths.T])
+    if short_rows:
+        return _round_up(common)
     target = 2 ** np.ceil(np.log2(max(16, 3 * mean[-1], common[-1])))
     if target > _LONG_ROW:
         target = np.ceil(max(_LONG_ROW, common[-1]) / 64) * 64

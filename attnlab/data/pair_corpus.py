@@ -41,7 +41,7 @@ def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> cor
         sample = corpus.spread(training_pairs("Reading pairs for the tokeniser"), found["characters"])
         return (side for pair in sample if _may_fit(pair, data.max_length) for side in pair)
 
-    chosen = vocabulary or corpus.find_vocabulary(data, key, training_texts, sentences=True)
+    chosen = vocabulary or corpus.find_vocabulary(data, key, training_texts, "sentences")
     dtype = corpus.token_type(chosen)
     tokens = corpus.tokenize_once(
         key, chosen, lambda to: _tokenize(training_pairs("Tokenising pairs"), chosen, data.max_length, dtype, to)
@@ -69,6 +69,7 @@ def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> cor
         *(f"Tokens in a {name}: {corpus.describe_lengths(sides[n].lengths)}." for n, name in enumerate(Pair._fields)),
         f"Also in train, case and spacing aside: {'; '.join(repeated)}.",
         f"First pair: {source}  ->  {target}",
+        *corpus.describe_split(chosen, sides),
     ]
     return corpus.Corpus(chosen, sides, examples, facts, report)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnlab.data import columns
+from attnlab.data.cleaning import clean
 from attnlab.data.downloads import locate
 from attnlab.data.generated import GENERATED, generators
 from attnlab.data.json_lines import read_json_lines
@@ -31,9 +32,17 @@ class Source:
     files: tuple[Path, ...]
     read: Callable[[], columns.Table]
     takes_columns: bool = True
+    cleanings: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Pair]:
-        return (Pair(source.strip(), target.strip()) for source, target in self.read().pairs)
+        return (make_pair(source, target, self.cleanings) for source, target in self.read().pairs)
+
+    def cleaned(self, cleanings: tuple[str, ...]) -> "Source":
+        return dataclasses.replace(self, cleanings=cleanings)
+
+
+def make_pair(source: str, target: str, cleanings: tuple[str, ...]) -> Pair:
+    return Pair(clean(source, cleanings).strip(), clean(target, cleanings).strip())
 
 
 def open_splits(data: DataConfig) -> dict[str, Source]:
@@ -49,7 +58,7 @@ def open_splits(data: DataConfig) -> dict[str, Source]:
     }
     if data.columns and not any(source.takes_columns for source in splits.values()):
         raise UserError("data.columns does not apply to two aligned files. Give the source's file first.")
-    return splits
+    return {split: source.cleaned(data.cleanings) for split, source in splits.items()}
 
 
 def open_source(

@@ -12,6 +12,7 @@ from attnlab.data import corpus
 from attnlab.data.holdout import digest, digests_of, hold_out
 from attnlab.data.texts import Document, TextSource, between, blocks, open_text_splits
 from attnlab.data.token_arrays import TokenArray
+from attnlab.data.tokenizer_training import Form
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import counting
 from attnlab.storage import cached, read_json, write_json
@@ -34,13 +35,12 @@ def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corp
             return itertools.compress(filter(str.strip, train.read()), np.load(splits / "slices.npy") == 0)
         return blocks(between(train.read(), 0, found["characters"]))
 
+    form: Form = "documents" if train.has_documents else "running text"
     chosen = vocabulary or corpus.find_vocabulary(
-        data, key, lambda: corpus.spread(training_texts(), found["characters"]), sentences=False
+        data, key, lambda: corpus.spread(training_texts(), found["characters"]), form
     )
     folder = corpus.tokenize_once(key, chosen, lambda to: _tokenize(training_texts(), train.has_documents, chosen, to))
     tokens = TokenArray(np.memmap(folder / "tokens", corpus.token_type(chosen), "r"), np.load(folder / "lengths.npy"))
-    if len(tokens.tokens) < data.max_length:
-        raise UserError(f"{train.name} has {len(tokens.tokens):,} training tokens, fewer than data.max_length.")
 
     examples = {split: [Document(*each) for each in documents] for split, documents in found["examples"].items()}
     characters = {"train": found["characters"]} | {s: sum(len(d.text) for d in each) for s, each in examples.items()}
@@ -52,18 +52,19 @@ def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corp
         "dropped": {"blank": found["blank"]} if found["blank"] else {},
         "seen_in_training": {split: seen for split, (seen, _) in found["seen"].items()},
     }
-    form = (
+    described = (
         f"{len(tokens.lengths):,} documents ({found['blank']:,} blank ones dropped); "
         f"tokens in one: {corpus.describe_lengths(tokens.lengths)}"
         if train.has_documents
-        else "running text"
+        else form
     )
     unit = "documents" if train.has_documents else f"lines of {_LONG_LINE} characters or more"
     repeated = (f"{seen:,} of {count:,} {split} {unit}" for split, (seen, count) in found["seen"].items() if count)
     report = [
         f"Characters: {', '.join(f'{count:,} {split}' for split, count in characters.items())}.",
-        f"Training on {len(tokens.tokens):,} tokens of {form}.",
+        f"Training on {len(tokens.tokens):,} tokens of {described}.",
         f"Also in train, case and spacing aside: {'; '.join(repeated) or 'no line is long enough to check'}.",
+        *corpus.describe_split(chosen, [tokens]),
     ]
     return corpus.Corpus(chosen, (tokens,), examples, facts, report)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attnlab.data import columns
+from attnlab.data.cleaning import clean, clean_pieces
 from attnlab.data.downloads import locate
 from attnlab.data.json_lines import read_documents
 from attnlab.data.known import KNOWN_TEXTS
@@ -33,6 +34,14 @@ class TextSource:
         texts = self.read() if self.has_documents else ["".join(self.read())]
         return [Document(text, self.has_documents) for text in texts if text.strip()]
 
+    def cleaned(self, cleanings: tuple[str, ...]) -> "TextSource":
+        def read() -> Iterator[str]:
+            if self.has_documents:
+                return (clean(text, cleanings) for text in self.read())
+            return clean_pieces(blocks(self.read()), cleanings)
+
+        return dataclasses.replace(self, read=read) if cleanings else self
+
 
 def open_text_splits(data: DataConfig) -> dict[str, TextSource]:
     if not data.train:
@@ -42,7 +51,7 @@ def open_text_splits(data: DataConfig) -> dict[str, TextSource]:
     splits = {split: open_text(spec, split, data.columns, data.encoding) for split, spec in specs.items() if spec}
     if data.columns and not any(source.has_documents for source in splits.values()):
         raise UserError("data.columns does not apply to running text.")
-    return splits
+    return {split: source.cleaned(data.cleanings) for split, source in splits.items()}
 
 
 def open_text(spec: str, split: str, column: str = "", encoding: str = "utf-8") -> TextSource:

@@ -1,20 +1,21 @@
 """A tokeniser and its special ids."""
 
-import collections
 import functools
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Tokenizer, models
 
+from attnlab.data.tokenizer_training import END, LINE_END, START
 from configs.errors import UserError
 
-START, END = "<s>", "</s>"
 _START_NAMES = (START, "[CLS]", "<bos>", "[BOS]", "<|begin_of_text|>")
-_END_NAMES = (END, "[SEP]", "<eos>", "[EOS]", "<|endoftext|>", "<|end_of_text|>")
-# Words, numbers and runs of punctuation, each with its leading space. Marks count as letters, as Hindi and Thai need.
-_PIECES = r" ?[\p{L}\p{M}_]+| ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}_]+|\s+(?!\S)|\s+"
+_END_NAMES = (END, "[SEP]", "<eos>", "[EOS]", "<|endoftext|>", "<|end_of_text|>", LINE_END)
+# A byte-level vocabulary writes printable Latin-1 as itself, and the other bytes as the characters from U+0100 on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_TO_BYTES = dict(enumerate((byte for byte in range(256) if byte not in _PRINTABLE), 0x100))
 
 
 class Vocabulary:
@@ -65,6 +66,35 @@ class Vocabulary:
         kept = [[id for id in ids if id not in (self.start, self.end)] for ids in sequences]
         return self.tokenizer.decode_batch(kept, skip_special_tokens=False)
 
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        r"""Each token as people would read it. A part of a character is shown in bytes, as in \xe4\xbd."""
+        special, tokens = self.tokenizer.get_added_tokens_decoder(), self.tokenizer.id_to_token
+        return [
+            (tokens(id) or "").translate(_TO_BYTES).encode("latin-1", "replace").decode(errors="backslashreplace")
+            if self._is_byte_level and id not in special
+            else tokens(id) or ""
+            for id in ids
+        ]
+
+    @functools.cached_property
+    def ends_lines(self) -> bool:
+        """Whether a line break is the end token, as it is for word-level tokenisers of running text."""
+        return self.tokenizer.id_to_token(self.end) == LINE_END and self.encode([LINE_END], end=False) == [[self.end]]
+
+    @functools.cached_property
+    def unknown(self) -> int | None:
+        """The id that stands for any text that has no other, if there is one."""
+        model = self._description["model"]
+        return self.tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+
+    @functools.cached_property
+    def _is_byte_level(self) -> bool:
+        return '"ByteLevel"' in json.dumps(self._description["pre_tokenizer"])
+
+    @property
+    def _description(self) -> dict:
+        return json.loads(self.tokenizer.to_str())
+
     def to_json(self) -> str:
         return self.tokenizer.to_str(pretty=True)
 
@@ -74,38 +104,3 @@ def read_tokenizer(path: Path) -> Tokenizer:
         return Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
     except Exception as error:  # The library raises nothing narrower.
         raise UserError(f"{path} is not a tokenizer.json: {error}") from None
-
-
-def byte_bpe(texts: Iterable[str], size: int, sentences: bool) -> Tokenizer:
-    """Byte-level BPE."""
-    tokenizer = Tokenizer(models.BPE())
-    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(_PIECES), "isolated"), as_bytes])
-    tokenizer.decoder = decoders.ByteLevel()
-    if sentences:
-        # With a space in front, a sentence's first word is the same token as anywhere else.
-        tokenizer.normalizer = normalizers.Prepend(" ")
-        tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", left=1)])
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(
-        vocab_size=size, special_tokens=[START, END], initial_alphabet=alphabet, show_progress=False
-    )
-    tokenizer.train_from_iterator(texts, trainer)
-    return tokenizer
-
-
-def characters(texts: Iterable[str], size: int, sentences: bool) -> Tokenizer:
-    """A token for each of the commonest characters. Any other is spelt in bytes."""
-    counts: collections.Counter[str] = collections.Counter()
-    for text in texts:
-        counts.update(text)
-    fixed = [START, END, *(f"<0x{byte:02X}>" for byte in range(256))]
-    tokens = fixed + sorted(character for character, _ in counts.most_common(size - len(fixed)))
-    tokenizer = Tokenizer(models.BPE({token: id for id, token in enumerate(tokens)}, [], byte_fallback=True))
-    tokenizer.add_special_tokens([START, END])
-    tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
-    return tokenizer
-
-
-# Under each of these, any text decodes to itself, seen or not.
-TRAINERS = {"byte_bpe": byte_bpe, "char": characters}

@@ -9,14 +9,16 @@ from model.sequences import Sequences
 _SHORTEST_BUCKET = 32
 
 
-def sorted_batches(lengths: Sequence[int], batch_tokens: int, queued: int = 1) -> Iterator[tuple[np.ndarray, int, int]]:
+def sorted_batches(
+    lengths: Sequence[int], batch_tokens: int, queued: int = 1, most: int | None = None
+) -> Iterator[tuple[np.ndarray, int, int]]:
     """For each batch: the indices of its inputs, longest first, its rows, and its slots, which are 32, 64, 128, ...
 
     All batches of a bucket have one shape, so the last may have more rows than inputs. A bucket that overflows one
-    batch comes `queued` batches at a time.
+    batch comes `queued` batches at a time. Inputs longer than `most` share the bucket of that size.
     """
     order = np.argsort(np.negative(lengths), kind="stable")
-    buckets = 2 ** np.ceil(np.log2(np.maximum(np.take(lengths, order), _SHORTEST_BUCKET))).astype(np.int64)
+    buckets = 2 ** np.ceil(np.log2(np.clip(np.take(lengths, order), _SHORTEST_BUCKET, most))).astype(np.int64)
     for slots in np.unique(buckets).tolist():
         members, full = order[buckets == slots], max(1, batch_tokens // slots)
         # A few inputs get 1, 2, 4, ... rows, so that one sentence does not pay for a full batch.

@@ -78,7 +78,7 @@ class Coordinator:
                 alike[plan["group"]].append(index)
         groups, share = [], math.ceil(sum(map(len, alike.values())) / self._pool.width)
         for indices in alike.values():
-            filling = max(1, int(_FULL_STEP_FLOPS / plans[indices[0]]["step_flops"]))
+            filling = max(1, int(_FULL_STEP_FLOPS / (plans[indices[0]]["step_flops"] or math.inf)))
             # A CPU is slower with a member axis than with runs that take turns on one compiled step.
             most = self._resources.group_size or (1 if self._pool.on_cpu else min(_MOST_MEMBERS, filling, share))
             size = math.ceil(len(indices) / math.ceil(len(indices) / most))

@@ -18,9 +18,10 @@ from attnlab.runs.directory import RunDirectory
 from attnlab.runs.run import Run, make_task
 from attnlab.storage import digest, write_json
 from attnlab.training.cost import Cost, estimate_cost
+from attnlab.training.counting import Counting
 from attnlab.training.launch import Launch, check_launch, preparing_once
 from attnlab.training.loop import train_group
-from attnlab.training.program import Program, program_key
+from attnlab.training.program import Program, make_program, program_key
 from configs.errors import UserError
 from configs.fields import Role
 from configs.paths import from_dict, values
@@ -36,7 +37,7 @@ class Jobs:
     def __init__(self) -> None:
         devices.configure()
         self._prepare = preparing_once()
-        self._programs: dict[tuple[str, int], Program] = {}
+        self._programs: dict[tuple[str, int], Program | Counting] = {}
         self._costs: dict[str, Cost] = {}
         self._has_described_data = False
         self._ahead = concurrent.futures.ThreadPoolExecutor(1)
@@ -123,14 +124,15 @@ class Jobs:
         """Any error comes again when these runs have their turn."""
         launch = self._launch(runs[0])
         program = self._program(launch, self._fitting(launch, len(runs)))
-        program.compile(launch.step, launch.config.train.steps)
+        if isinstance(program, Program):
+            program.compile(launch.step, launch.config.train.steps)
 
     def _launch(self, run: Order, here: bool = True) -> Launch:
         return check_launch(from_dict(run["config"]), RunDirectory(run["workdir"]), self._prepare, here)
 
-    def _program(self, launch: Launch, members: int) -> Program:
+    def _program(self, launch: Launch, members: int) -> Program | Counting:
         key = program_key(launch), members
-        self._programs[key] = self._programs.pop(key) if key in self._programs else Program(launch, members)
+        self._programs[key] = self._programs.pop(key) if key in self._programs else make_program(launch, members)
         if len(self._programs) > _KEPT_PROGRAMS:
             del self._programs[next(iter(self._programs))]
         return self._programs[key]

@@ -14,7 +14,7 @@ from attnlab.training.cost import estimate_cost
 from attnlab.training.launch import check_launch
 from attnlab.training.loop import Diverged, train_group
 from attnlab.training.member import Member
-from attnlab.training.program import Program
+from attnlab.training.program import make_program
 from configs.schema import Config
 
 
@@ -28,7 +28,7 @@ def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = Fa
     directory.check_ownership()
     with directory.locked() if cluster.is_leader() else contextlib.nullcontext():
         launch = check_launch(config, directory)
-        [member] = train_group(Program(launch), [launch], draw_loss_curve, profile=profile)
+        [member] = train_group(make_program(launch), [launch], draw_loss_curve, profile=profile)
         if member.diverged:
             raise Diverged(member.diverged)
         return conclude(member, on_test=True)
@@ -53,7 +53,7 @@ def dry_run(config: Config, workdir: str | os.PathLike[str] | None) -> dict[str,
     devices.configure()
     with tempfile.TemporaryDirectory() as empty:
         launch = check_launch(config, RunDirectory(workdir or empty))
-    program = Program(launch)
+    program = make_program(launch)
     cost = estimate_cost(program)
     say(program.describe())
     return cost.of_run(launch.config.train.steps)

@@ -1,7 +1,6 @@
 """The files of a run, checkpoints aside. docs/runs.md describes the format."""
 
 import contextlib
-import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,7 @@ from attnlab.data.vocabulary import Vocabulary, read_tokenizer
 from attnlab.storage import is_unused, locked, read_json, write_json, write_text
 from attnlab.user_code import STORED_NAME, require_trust
 from configs.errors import UserError
-from configs.paths import from_dict, override
+from configs.paths import from_dict, to_dict, with_own_code
 from configs.schema import Config
 from configs.training import TrainConfig
 
@@ -59,13 +58,13 @@ class RunDirectory:
         write_text(self.path / "tokenizer.json", vocabulary.to_json())
         for split, examples in corpus.examples.items():
             write_text(self.path / f"{split}.jsonl", _json_lines(example._asdict() for example in examples))
-        if config.model.position_file:
-            (self.path / STORED_NAME).write_bytes(Path(config.model.position_file).expanduser().read_bytes())
+        if config.model.own_code:
+            (self.path / STORED_NAME).write_bytes(Path(config.model.own_code).expanduser().read_bytes())
         self.write_config(config)
 
     def write_config(self, config: Config) -> None:
-        stored = override(config, {"model.position_file": config.model.position_file and STORED_NAME})
-        write_json(self.path / "config.json", dataclasses.asdict(stored))
+        stored = with_own_code(config, config.model.own_code and STORED_NAME)
+        write_json(self.path / "config.json", to_dict(stored))
 
     def update_manifest(self, **entries: Any) -> None:
         write_json(self.path / "run.json", self.manifest() | entries)
@@ -88,10 +87,10 @@ class RunDirectory:
     def usable_config(self, trust_code: bool) -> Config:
         """The config, naming the run's copy of any encoding of its own, which is code that must be trusted."""
         config = self.config()
-        if not config.model.position_file:
+        if not config.model.own_code:
             return config
         require_trust(self.path / STORED_NAME, trust_code)
-        return override(config, {"model.position_file": str(self.path / STORED_NAME)})
+        return with_own_code(config, str(self.path / STORED_NAME))
 
     def vocabulary(self) -> Vocabulary:
         special = self.manifest()["vocabulary"]

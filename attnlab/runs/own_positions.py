@@ -11,9 +11,9 @@ from model.positions import POSITIONS
 
 def load_own_positions(config: Config) -> Own:
     """The file's encodings, or none if the model uses none of them."""
-    if not config.model.position_file:
+    if not config.model.own_code:
         return ()
-    path = Path(config.model.position_file).expanduser()
+    path = Path(config.model.own_code).expanduser()
     if not path.is_file():
         raise UserError(f"model.position_file: no such file: {path}")
     own = user_code.positions_in(user_code.run_file(path))

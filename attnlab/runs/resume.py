@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from configs.errors import UserError
 from configs.fields import Role
+from configs.models import NeuralConfig
 from configs.paths import override, values
 from configs.schema import Config
 
 
 def resolve(config: Config, stored: Config | None = None) -> Config:
     """Fills in the settings that default to others. A decay's length is fixed when its run is first launched."""
+    if not isinstance(config.model, NeuralConfig):
+        return config
     optim = config.optim
     changes: dict[str, float] = {"optim.lr": optim.lr or (config.model.width * optim.warmup) ** -0.5}
     if optim.decays_to_zero:

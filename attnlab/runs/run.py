@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 
 from attnlab import cluster, devices, sharding
+from attnlab.data.cleaning import clean
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
@@ -35,12 +36,14 @@ class Run:
 
     def predict(self, texts: Iterable[str], *, first_line: int = 1) -> list[str]:
         """A translation or a continuation for each text, in order. The texts are numbered from `first_line`."""
-        if isinstance(texts, str):
-            raise TypeError("predict takes a list of texts, not one text.")
-        predictions = self.task.predict(self.params, list(texts), first_line)
+        predictions = self.task.predict(self.params, self._cleaned(texts), first_line)
         if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
             say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
         return [prediction.text for prediction in predictions]
+
+    def tokenize(self, texts: Iterable[str]) -> list[list[str]]:
+        """How each text is split, after any cleaning."""
+        return [self.vocabulary.pieces(ids) for ids in self.vocabulary.encode(self._cleaned(texts), end=False)]
 
     def score(self, examples: Iterable[Any]) -> list[Score]:
         """For each (source, target), or each text of a language model: its log-probability in nats, and its tokens."""
@@ -75,6 +78,11 @@ class Run:
             which["position"] = self.config.model.position_paths
         return Evaluation(which | scores, outputs)
 
+    def _cleaned(self, texts: Iterable[str]) -> list[str]:
+        if isinstance(texts, str):
+            raise TypeError("Expected a list of texts, not one text.")
+        return [clean(text, self.config.data.cleanings) for text in texts]
+
 
 def load(
     workdir: str | os.PathLike[str],
@@ -105,6 +113,8 @@ def make_task(directory: RunDirectory, config: Config, position: str | None = No
 def _adjusted(config: Config, position: str, own: Own) -> Config:
     trained = config.model.position_paths
     same = {path: spec for path, spec in trained.items() if parse(spec, own)[0] is parse(position, own)[0]}
+    if not trained:
+        raise UserError(f"--position does not apply to model.family={config.model.family}.")
     if not same:
         raise UserError(f"--position={position} cannot replace the trained {' and '.join(trained.values())}.")
     return override(config, {path: adjust(spec, position, own) for path, spec in same.items()})

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -14,13 +15,14 @@ from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.tasks.inference import Inference
 from configs.data import DataConfig
+from configs.errors import UserError
 from configs.schema import Config
 from model.compute import Compute
 from model.dropout import Noise
 from model.encoding import Own
 from model.families import FAMILIES
+from model.family import Lengths
 from model.sequences import Sequences
-from model.token_model import Lengths
 
 
 class Prediction(NamedTuple):
@@ -47,7 +49,8 @@ class Task(abc.ABC):
     ) -> None:
         self.config, self.vocabulary, self.facts = config, vocabulary, facts
         self.lengths = Lengths(facts["longest"][0], facts["longest"][1], config.data.max_length)
-        self.module = FAMILIES[config.model.family](config.model, vocabulary.size, self.lengths, compute, own)
+        model = _sized_for(config.model, facts["word_vectors"]["size"]) if "word_vectors" in facts else config.model
+        self.module: Any = FAMILIES[model.family](model, vocabulary.size, self.lengths, compute, own)
         self.max_source, self.max_target, self.max_total = self.module.max_lengths()
         self.inference = Inference(self.module, config, vocabulary.end)
 
@@ -69,14 +72,18 @@ class Task(abc.ABC):
         row = Sequences(*[jax.ShapeDtypeStruct((1, 1), jnp.int32)] * 3)
         return self.module.lazy_init(jax.random.key(seed), row if self.lengths.source else None, row)["params"]
 
+    def fit(self, corpus: Corpus) -> Any:
+        """The parameters of a family that has no gradients."""
+        raise NotImplementedError
+
     def loss(
         self, params: Any, carry: Any, batch: Any, keys: tuple[jax.Array, jax.Array], hyper: Mapping[str, jax.Array]
     ) -> tuple[dict[str, jax.Array], Any]:
         """Sums over the batch's target tokens. `objective` is what training minimises; `loss` is unsmoothed."""
         source, inputs, labels_BT = self.unpack(batch)
         noise, smoothing = Noise(keys[0], hyper["model.dropout"], keys[1]), hyper["train.label_smoothing"]
-        objective, loss = self.module.apply(
-            {"params": params}, source, inputs, labels_BT, smoothing, noise, method="losses"
+        (objective, loss), carry = self.module.apply(
+            {"params": params}, source, inputs, labels_BT, smoothing, noise, carry, method="losses"
         )
         return {"objective": objective, "loss": loss, "tokens": (inputs.segments > 0).sum(dtype=jnp.float32)}, carry
 
@@ -98,7 +105,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def examples(self, given: Iterable[Any]) -> list[Any]:
-        """The examples that a Python caller means."""
+        """The examples that a Python caller means. One that is already an `Example` has been cleaned."""
 
     @abc.abstractmethod
     def score(self, params: Any, examples: Sequence[Any]) -> list[Score]: ...
@@ -118,6 +125,15 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def samples(self, params: Any, examples: Sequence[Any], outputs: Sequence[str]) -> str:
         """A few outputs, to show at a validation."""
+
+
+def _sized_for(model: Any, vector_size: int) -> Any:
+    if model.embedding_size not in (0, vector_size):
+        raise UserError(
+            f"model.word_vectors are of size {vector_size}, but model.embedding_size is {model.embedding_size}. "
+            "Set that to 0."
+        )
+    return dataclasses.replace(model, embedding_size=vector_size)
 
 
 def loss_scores(nll: float, tokens: int) -> dict[str, Any]:

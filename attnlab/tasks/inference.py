@@ -16,11 +16,11 @@ from attnlab.decoding.queue import search_queue
 from attnlab.decoding.sampling import sampling_state, with_sampling
 from attnlab.decoding.search import Best, Search, advance, begin
 from configs.schema import Config
-from model.kernels.cross_entropy import lean_cross_entropy
 from model.positions.remapping import Draw
 from model.sequences import Sequences
 
 _SPARE_SLOTS = 4  # In the cache, for each hypothesis, beyond those of one whole output.
+_CARRIED = 256  # A model with a carry scores a long text so many tokens at a time.
 _QUEUED = 32  # Batches of inputs in one call of the search.
 
 
@@ -48,7 +48,7 @@ class Generated(NamedTuple):
 class Inference:
     def __init__(self, module: Any, config: Config, end_token: int) -> None:
         self._module, self._config, self._end = module, config.decode, end_token
-        self.seed = config.seed
+        self.seed, self.carries = config.seed, bool(jax.tree.leaves(jax.eval_shape(lambda: module.blank(1))))
         self.scorer = sharding.RowMap(self._score_batch)
         self.searcher = sharding.RowMap(functools.partial(self._search_batch, roomy=False))
         self.roomy_searcher = sharding.RowMap(functools.partial(self._search_batch, roomy=True))
@@ -57,17 +57,22 @@ class Inference:
         """Each label's negative log-probability, in float64."""
         losses = [np.zeros(0)] * len(items)
         lengths = [max(len(each.source or ()), len(each.inputs)) for each in items]
-        for indices, rows, slots in sorted_batches(lengths, self._batch_tokens):
-            chosen = [items[index] for index in indices]
+        for indices, rows, slots in sorted_batches(
+            lengths, self._batch_tokens, most=_CARRIED if self.carries else None
+        ):
+            chosen, passes = [items[index] for index in indices], -(-max(1, lengths[indices[0]]) // slots)
             source = (
                 None if chosen[0].source is None else one_a_row([each.source or () for each in chosen], rows, slots)
             )
-            inputs = one_a_row([each.inputs for each in chosen], rows, slots)
-            labels = one_a_row([each.labels for each in chosen], rows, slots).tokens
+            inputs = one_a_row([each.inputs for each in chosen], rows, passes * slots)
+            labels = one_a_row([each.labels for each in chosen], rows, passes * slots).tokens
             draw = self._draw([(each.source or each.inputs, each.stretch) for each in chosen], rows)
-            nll_BT = self._run(self.scorer, params, (source, inputs, labels, draw))
+            carry, nll_BT = jax.device_get(self._module.blank(rows)), np.zeros(labels.shape)
+            for part in (np.s_[:, first : first + slots] for first in range(0, passes * slots, slots)):
+                batch = source, Sequences(*(x[part] for x in inputs)), labels[part], draw, carry
+                nll_BT[part], carry = self._run(self.scorer, params, batch)
             for row, index in enumerate(indices):
-                losses[index] = nll_BT[row, : len(items[index].labels)].astype(np.float64)
+                losses[index] = nll_BT[row, : len(items[index].labels)]
         return losses
 
     def generate(self, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]) -> list[Generated]:
@@ -101,9 +106,8 @@ class Inference:
                 )
         return outputs
 
-    def _score_batch(self, params: Any, batch: tuple[Sequences | None, Sequences, jax.Array, Draw]) -> jax.Array:
-        source, inputs, labels_BT, draw = batch
-        return lean_cross_entropy(self._module.apply({"params": params}, source, inputs, draw), labels_BT, 0.0)[1]
+    def _score_batch(self, params: Any, batch: tuple[Any, ...]) -> tuple[jax.Array, Any]:
+        return self._module.apply({"params": params}, *batch, method="token_losses")
 
     def _search_batch(
         self, params: Any, batch: tuple[Sequences, jax.Array, jax.Array, Draw, jax.Array], roomy: bool

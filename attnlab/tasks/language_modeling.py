@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from attnlab.data.batches import WindowBatches
+from attnlab.data.batches import StreamBatches, WindowBatches
+from attnlab.data.cleaning import clean
 from attnlab.data.corpus import Corpus
 from attnlab.data.text_corpus import prepare_text
 from attnlab.data.texts import Document, blocks, open_text
@@ -23,6 +24,7 @@ from configs.schema import LanguageModelConfig
 from model.sequences import Sequences
 
 _BOOTSTRAP_BLOCKS = 100
+_IMPOSSIBLE = 200  # Nats. Such a probability is zero even in float32.
 
 
 class LanguageModeling(Task):
@@ -36,24 +38,33 @@ class LanguageModeling(Task):
         length, train = self.config.data.max_length, self.config.train
         if problem := self._problem(length):
             raise UserError(f"data.max_length: {problem}")
-        return WindowBatches(corpus.sides[0], self.vocabulary.start, length, train.batch_tokens, self.config.seed)
+        if (tokens := len(corpus.sides[0].tokens)) < length:
+            raise UserError(f"data.train has {tokens:,} training tokens, fewer than data.max_length.")
+        kind = StreamBatches if self.inference.carries else WindowBatches
+        return kind(corpus.sides[0], self.vocabulary.start, length, train.batch_tokens, self.config.seed)
+
+    def fit(self, corpus: Corpus) -> Any:
+        labels, start = np.asarray(corpus.sides[0].tokens), self.vocabulary.start
+        inputs = np.roll(labels, 1)
+        inputs[corpus.sides[0].starts] = start
+        return self.module.fit(inputs, labels, start, self.vocabulary.end)
 
     def unpack(self, batch: tuple[Sequences, jax.Array]) -> tuple[None, Sequences, jax.Array]:
         return None, *batch
 
     def read(self, spec: str, columns: str | None, encoding: str) -> list[Document]:
-        return open_text(spec, "test", self.config.data.columns if columns is None else columns, encoding).documents()
+        source = open_text(spec, "test", self.config.data.columns if columns is None else columns, encoding)
+        return source.cleaned(self.config.data.cleanings).documents()
 
     def examples(self, given: Iterable[Any]) -> list[Document]:
         texts = [given] if isinstance(given, str) else list(given)
         if isinstance(given, str) or not all(isinstance(text, str | Document) for text in texts):
             raise TypeError("A language model takes a list of texts.")
-        return [text if isinstance(text, Document) else Document(text, complete=True) for text in texts]
+        cleanings = self.config.data.cleanings
+        return [text if isinstance(text, Document) else Document(clean(text, cleanings), True) for text in texts]
 
     def score(self, params: Any, examples: Sequence[Document]) -> list[Score]:
-        length = self.config.data.max_length
-        losses = self._token_losses(params, self._encode(examples), length, stride=length)
-        return [Score(-float(nll.sum()), len(nll)) for nll in losses]
+        return [Score(-float(nll.sum()), len(nll)) for nll in self._usual_losses(params, self._encode(examples))]
 
     def evaluate(
         self, params: Any, examples: Sequence[Document], lengths: Sequence[int] = (), resample: bool = False
@@ -62,20 +73,27 @@ class LanguageModeling(Task):
         tokens = sum(map(len, documents))
         if not tokens:
             raise UserError("The data to score is empty.")
-        losses = self._token_losses(params, documents, trained, stride=trained)
+        losses = self._usual_losses(params, documents)
+        carries, windows = self.inference.carries, f"non-overlapping windows of {trained} tokens within each document"
         nll = sum(float(each.sum()) for each in losses)
         scores = {
             "examples": len(examples),
             **loss_scores(nll, tokens),
             "bits_per_byte": nll / math.log(2) / max(1, sum(len(each.text.encode()) for each in examples)),
-            "context": f"non-overlapping windows of {trained} tokens within each document; each token is scored once",
+            "context": f"{'each document in one pass' if carries else windows}; each token is scored once",
         }
+        if self.vocabulary.unknown is not None:
+            scores["unknown"] = sum(each.count(self.vocabulary.unknown) for each in documents)
+        if impossible := sum(int((each > _IMPOSSIBLE).sum()) for each in losses):
+            scores["impossible"] = impossible
         if resample:
             scores["resampled"] = _resampled(examples, losses)
         if lengths:
             scores["trained_length"] = trained
             scores["lengths"] = {
-                str(length): self._at_length(params, documents, length, losses if length == trained else None)
+                str(length): self._at_length(
+                    params, documents, length, losses if length == trained and not carries else None
+                )
                 for length in lengths
             }
         return Evaluation(scores, [])
@@ -88,7 +106,7 @@ class LanguageModeling(Task):
                 raise UserError(
                     f"Line {number} has {len(prompt):,} tokens, and decode.max_tokens is {limit:,}. {problem}"
                 )
-        if any(len(prompt) - 1 + limit > self.config.data.max_length for prompt in prompts):
+        if not self.inference.carries and any(len(each) - 1 + limit > self.config.data.max_length for each in prompts):
             say(f"This may pass the trained length, {self.config.data.max_length}, where some encodings fail.")
         return [Prediction(text) for text in self._continue(params, prompts, limit, first_line)]
 
@@ -118,6 +136,10 @@ class LanguageModeling(Task):
             "loss_by_position": full.mean(axis=0).round(4).tolist() if len(full) else [],
         }
 
+    def _usual_losses(self, params: Any, documents: list[list[int]]) -> list[np.ndarray]:
+        length = max(map(len, documents), default=0) if self.inference.carries else self.config.data.max_length
+        return self._token_losses(params, documents, length, stride=length)
+
     def _token_losses(self, params: Any, documents: list[list[int]], length: int, stride: int) -> list[np.ndarray]:
         """Every token's loss, once, from the first window that holds it."""
         items, owners = [], []
@@ -143,18 +165,21 @@ class LanguageModeling(Task):
         return [whole[len(os.path.commonprefix([whole, start])) :] for whole, start in zip(wholes, starts, strict=True)]  # noqa: RUF071
 
     def _prompts(self, texts: Sequence[str]) -> list[list[int]]:
-        # In running text the start token occurs once, so the model has not learnt what it means.
         encoded = self.vocabulary.encode(texts, end=False)
-        return [[self.vocabulary.start, *ids] if self.facts["has_documents"] or not ids else ids for ids in encoded]
+        return [[self.vocabulary.start, *ids] if self._knows_ends or not ids else ids for ids in encoded]
+
+    @property
+    def _knows_ends(self) -> bool:
+        """Otherwise the start token occurs once in training and the end token never, so neither has been learnt."""
+        return self.facts["has_documents"] or self.vocabulary.ends_lines
 
     def _encode(self, examples: Sequence[Document]) -> list[list[int]]:
-        """An end token is scored only if the model was trained to predict one."""
         pieces = [list(blocks([example.text])) for example in examples]
         encoded = iter(self.vocabulary.encode([piece for each in pieces for piece in each], end=False))
+        documents, end = [[id for _ in each for id in next(encoded)] for each in pieces], [self.vocabulary.end]
         return [
-            [id for _ in each for id in next(encoded)]
-            + [self.vocabulary.end] * (example.complete and self.facts["has_documents"])
-            for each, example in zip(pieces, examples, strict=True)
+            ids + end if example.complete and self._knows_ends and ids[-1:] != end else ids
+            for ids, example in zip(documents, examples, strict=True)
         ]
 
     def _problem(self, length: int) -> str | None:

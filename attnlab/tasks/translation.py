@@ -9,7 +9,7 @@ import jax
 from attnlab.data.batches import PackedBatches
 from attnlab.data.corpus import Corpus
 from attnlab.data.pair_corpus import prepare_pairs
-from attnlab.data.sources import Pair, open_source
+from attnlab.data.sources import Pair, make_pair, open_source
 from attnlab.messages import say
 from attnlab.tasks.base import Evaluation, Prediction, Score, Task, loss_scores
 from attnlab.tasks.bootstrap import resampled_sums
@@ -42,7 +42,7 @@ class Translation(Task):
             self._check(int(sources[index]), int(targets[index]), "A training pair")
         for split, pairs in corpus.examples.items():
             self._encode(pairs, f"The {split} set's pair")
-        return PackedBatches(corpus.sides, self.config.train.batch_tokens, self.config.seed)
+        return PackedBatches(corpus.sides, self.config.train.batch_tokens, self.config.seed, self.module.is_sequential)
 
     def unpack(self, batch: tuple[Sequences, Sequences]) -> tuple[Sequences, Sequences, jax.Array]:
         source, target = batch
@@ -53,7 +53,7 @@ class Translation(Task):
             source = open_source(spec, "test", self.config.data.columns, encoding, tuple(self.facts["column_names"]))
         elif not (source := open_source(spec, "test", columns, encoding)).takes_columns and columns:
             raise UserError("--columns does not apply to two aligned files. Give the source's file first.")
-        pairs = list(source)
+        pairs = list(source.cleaned(self.config.data.cleanings))
         if half_blank := [number for number, pair in enumerate(pairs, 1) if any(pair) and not all(pair)]:
             say(
                 f"{len(half_blank):,} pairs, the first being pair {half_blank[0]:,}, are blank on one side. They count."
@@ -65,7 +65,7 @@ class Translation(Task):
         for pair in given:
             if isinstance(pair, str) or len(pair) != 2:
                 raise TypeError(f"Expected a list of (source, target) pairs, but one item is {pair!r}.")
-            pairs.append(Pair(pair[0].strip(), pair[1].strip()))
+            pairs.append(pair if isinstance(pair, Pair) else make_pair(pair[0], pair[1], self.config.data.cleanings))
         return pairs
 
     def score(self, params: Any, examples: Sequence[Pair]) -> list[Score]:

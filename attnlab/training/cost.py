@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from attnlab.training.counting import Counting
 from attnlab.training.program import Program
 from attnlab.training.state import hyperparameters
 
@@ -21,7 +22,9 @@ class Cost(NamedTuple):
         return {"parameters": self.parameters, "steps": steps, "flops": steps * self.step_flops, "bytes": self.bytes}
 
 
-def estimate_cost(program: Program) -> Cost:
+def estimate_cost(program: Program | Counting) -> Cost:
+    if isinstance(program, Counting):
+        return Cost(program.state.parameters, 0, sum(x.nbytes for x in jax.tree.leaves(program.state)))
     like = program.shapes
     _, parts, rows = program.dispatcher([0]).layout(0)
     objective = _objective(program, program.task, rows)
@@ -44,7 +47,8 @@ def step_flops(program: Program) -> float:
 def _objective(program: Program, task: Any, rows: int) -> Any:
     batch = jax.tree.map(lambda x: np.zeros((rows, *x.shape[1:]), x.dtype), program.batches[0])
     keys = np.zeros((rows, 2), np.uint32), np.zeros(2, np.uint32)
-    return lambda params: task.loss(params, (), batch, keys, hyperparameters(task.config))[0]["objective"]
+    hyper = hyperparameters(task.config)
+    return lambda params: task.loss(params, task.module.blank(rows), batch, keys, hyper)[0]["objective"]
 
 
 def _product_flops(jaxpr: Any) -> int:

@@ -17,6 +17,7 @@ _MOST_STEPS = 25
 _PREFETCHED = 2
 # A CPU is fastest on parts this small, because their activations stay in its cache.
 _CPU_PART_SLOTS = 512
+_CPU_SEQUENTIAL_SLOTS = 2048  # A loop over time multiplies only one slot of each row at once.
 
 
 class Dispatch(NamedTuple):
@@ -29,7 +30,10 @@ class Dispatch(NamedTuple):
 class Dispatcher:
     """For a group. Its members have their own batches, but those of one step have one shape."""
 
-    def __init__(self, members: Sequence[Batches], train: TrainConfig, parameters: int) -> None:
+    def __init__(
+        self, members: Sequence[Batches], train: TrainConfig, parameters: int, is_sequential: bool = False
+    ) -> None:
+        self._part_slots = _CPU_SEQUENTIAL_SLOTS if is_sequential else _CPU_PART_SLOTS
         self._members, self._batches, self._accumulation = members, members[0], train.accumulation
         # About a second or two of work: long enough to hide the host, and short enough to show progress.
         flops = jax.device_count() * (1e11 if devices.on_cpu() else 3e14)
@@ -41,7 +45,7 @@ class Dispatcher:
         share = -(-rows // count)
         parts = min(self._accumulation or 1, share)
         if not self._accumulation and devices.on_cpu():
-            parts = -(-share // max(1, _CPU_PART_SLOTS // slots))
+            parts = -(-share // max(1, self._part_slots // slots))
         return count, parts, -(-share // parts)
 
     def assemble(self, first: int, count: int) -> Dispatch:

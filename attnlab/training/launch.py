@@ -11,6 +11,7 @@ import jax
 from attnlab import cluster, devices, user_code
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary
+from attnlab.data.word_vectors import with_word_vectors
 from attnlab.messages import say
 from attnlab.runs import checkpoints, resume
 from attnlab.runs.directory import RunDirectory
@@ -22,8 +23,10 @@ from attnlab.training.state import State, from_checkpoint, initial_state
 from configs.data import DataConfig
 from configs.errors import UserError
 from configs.fields import Role
-from configs.paths import override, values
+from configs.models import NeuralConfig
+from configs.paths import values, with_own_code
 from configs.schema import Config
+from model.compute import Compute
 from model.encoding import Own
 
 # (task, data, a run whose tokeniser to use) -> corpus
@@ -42,13 +45,18 @@ class Launch:
     stored: Config | None  # What the directory was last launched with.
     damaged: list[int]  # Checkpoints that were passed over.
 
-    def state(self, task: Task) -> State:
+    def task(self, compute: Compute) -> Task:
+        return TASKS[self.config.task](self.config, self.corpus.vocabulary, self.corpus.facts, compute, self.own)
+
+    def state(self, task: Task, carry: Any) -> State:
         optim = self.config.optim
         if self.step:
             weights, rest = (checkpoints.restore(self.directory, self.step, item) for item in ("weights", "training"))
-            return from_checkpoint(initial_state(optim, weights), weights, rest)
+            return from_checkpoint(initial_state(optim, weights, carry), weights, rest)
         params, parent = task.init(self.config.seed), self.config.train.init_from
-        return initial_state(optim, _parents_weights(RunDirectory(parent), params) if parent else params)
+        if self.corpus.vectors_VE is not None:
+            params = task.module.with_word_vectors(params, self.corpus.vectors_VE)
+        return initial_state(optim, _parents_weights(RunDirectory(parent), params) if parent else params, carry)
 
     def record(self, parameters: int) -> None:
         directory, steps = self.directory, self.config.train.steps
@@ -83,13 +91,15 @@ def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | Non
         raise UserError("train.attention=cudnn needs bfloat16 and an NVIDIA GPU from Ampere on.")
 
     own = load_own_positions(config)
-    config = config if own else override(config, {"model.position_file": ""})
+    config = config if own else with_own_code(config, "")
     TASKS[config.task].check(config, own)
 
     parent = RunDirectory(config.train.init_from) if config.train.init_from else None
     corpus = (prepare or preparing_once())(config.task, config.data, directory if stored else parent)
+    if isinstance(config.model, NeuralConfig) and config.model.word_vectors:
+        corpus = with_word_vectors(corpus, config.model.word_vectors)
     if own:
-        code = {"model.position_file": user_code.fingerprint(Path(config.model.position_file).expanduser())}
+        code = {"model.position_file": user_code.fingerprint(Path(config.model.own_code).expanduser())}
         corpus = dataclasses.replace(corpus, facts=corpus.facts | {"fingerprints": corpus.facts["fingerprints"] | code})
     if stored:
         resume.check_data(corpus.facts["fingerprints"], directory.manifest()["data"]["fingerprints"])

@@ -13,11 +13,12 @@ from attnlab import cluster, devices, sharding, stopping
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
 from attnlab.training.cost import step_flops
+from attnlab.training.counting import Counting
 from attnlab.training.launch import Launch
 from attnlab.training.member import Member, Timing
 from attnlab.training.profiler import profiling
 from attnlab.training.program import Program
-from attnlab.training.state import group, hyperparameters, member
+from attnlab.training.state import State, group, hyperparameters, member
 
 _ADVICE = (
     "while training. Raise train.accumulation or set train.rematerialize, which both keep the batch, "
@@ -30,7 +31,7 @@ class Diverged(RuntimeError):
 
 
 def train_group(
-    program: Program,
+    program: Program | Counting,
     launches: Sequence[Launch],
     after_validation: Callable[[RunDirectory], None] = lambda _: None,
     once_compiled: Callable[[], None] = lambda: None,
@@ -43,14 +44,22 @@ def train_group(
     members = [Member(each, program.task.for_member(each.config), after_validation) for each in launches]
     say(program.describe())
     with stopping.listening() as signals, contextlib.ExitStack() as stack, devices.out_of_memory_advice(_ADVICE):
+
+        def open_runs(states: list[State]) -> None:
+            for launch, each, state in zip(launches, members, states, strict=True):
+                if cluster.is_leader():
+                    launch.record(state.parameters)
+                each.open(state, stack)
+
+        if isinstance(program, Counting):
+            open_runs([program.state] * len(members))
+            for each in members:
+                each.finish_with(program.state)
+            return members
         # Measured while nothing else runs. All that follows happens while the step compiles.
         peak = devices.peak_flops(program.task.module.compute.dtype)
         compiling = program.compile(launches[0].step, launches[0].config.train.steps)
-        states = [launch.state(program.task) for launch in launches]
-        for index, launch in enumerate(launches):
-            if cluster.is_leader():
-                launch.record(program.shapes.parameters)
-            members[index].open(states[index], stack)
+        open_runs(states := [launch.state(program.task, program.blank()) for launch in launches])
         if any(each.is_active for each in members):
             state = sharding.replicate(group(states))
             states.clear()  # Or the host would keep a copy of every weight.

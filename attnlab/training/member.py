@@ -65,6 +65,14 @@ class Member:
                 "Start a new run with a lower optim.lr, a longer optim.warmup or an optim.clip_norm."
             )
 
+    def finish_with(self, state: State) -> None:
+        """Takes in a model that was counted, unless an earlier launch did."""
+        if self.is_active:
+            self.step = self._train.steps
+            if self._monitor:
+                self._monitor.checkpoints.save(self.step, **to_checkpoint(state))
+            self.validate(state)
+
     def validate(self, state: State) -> None:
         if self._monitor:
             self._monitor.validating()

@@ -41,6 +41,7 @@ OPTIMIZERS: dict[str, Callable[[OptimConfig, str | None], optax.GradientTransfor
     "adam": adam,
     "adamw": adam,  # The same direction. Only this name admits optim.weight_decay.
     "muon": muon,
+    "sgd": lambda config, axis: optax.identity(),
 }
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from attnlab import devices, sharding
-from attnlab.tasks import TASKS
+from attnlab.training.counting import Counting
 from attnlab.training.dispatch import Dispatcher
 from attnlab.training.launch import Launch
 from attnlab.training.state import State, fresh_state, hyperparameters
@@ -33,23 +33,26 @@ class Program:
     def __init__(self, launch: Launch, members: int = 1) -> None:
         config, corpus = launch.config, launch.corpus
         compute = devices.choose_compute(config.train, members=members)
-        self.task = TASKS[config.task](config, corpus.vocabulary, corpus.facts, compute, launch.own)
+        self.task = launch.task(compute)
         self.batches, self.corpus, self.members = self.task.batches(corpus), corpus, members
         self._step = make_step(self.task.loss, config.optim, self.task.module.constrain)
         self._compiled: dict[int, concurrent.futures.Future[Any]] = {}
         self._tracing, self._compiler = threading.Lock(), concurrent.futures.ThreadPoolExecutor()
-        self._attention = "Pallas" if compute.attention == "pallas" else "XLA"
+        self._has_heads = bool(config.model.position_paths)
+        self._attention = "Pallas" if compute.attention == "pallas" and self._has_heads else "XLA"
 
     @functools.cached_property
     def shapes(self) -> State:
         """One member's state, without its values."""
         optim, params = self.task.config.optim, jax.eval_shape(self.task.init, 0)
-        return jax.eval_shape(lambda params: fresh_state(optim, params), params)
+        return jax.eval_shape(lambda params: fresh_state(optim, params, self.blank()), params)
+
+    def blank(self) -> Any:
+        return self.task.module.blank(self.batches.shapes[0][0])
 
     def dispatcher(self, seeds: list[int]) -> Dispatcher:
-        return Dispatcher(
-            [self.batches.with_seed(seed) for seed in seeds], self.task.config.train, self.shapes.parameters
-        )
+        members = [self.batches.with_seed(seed) for seed in seeds]
+        return Dispatcher(members, self.task.config.train, self.shapes.parameters, self.task.module.is_sequential)
 
     def compile(self, first: int, last: int) -> dict[int, concurrent.futures.Future[Any]]:
         """The step for each shape from batch `first` up to `last`. Each compiles on a thread of its own."""
@@ -83,6 +86,7 @@ class Program:
             path[-1] += " (Pallas needs an NVIDIA GPU from Ampere on, and a jax that has Triton)"
         if compute.attention != "pallas" and 0 < 2 * compute.tile < slots:
             path.append(f"{compute.tile} queries at a time where the encoding allows")
+        path = path if self._has_heads else path[:1]
         if dispatcher.layout(0)[2] * slots * self.corpus.vocabulary.size > compute.most_logits:
             path.append("the loss in chunks")
         return "\n".join(
@@ -93,6 +97,10 @@ class Program:
                 f"Devices: {devices.describe()}, {', '.join(path)}.",
             ]
         )
+
+
+def make_program(launch: Launch, members: int = 1) -> Program | Counting:
+    return Program(launch, members) if launch.config.model.has_gradients else Counting(launch)
 
 
 def program_key(launch: Launch) -> str:

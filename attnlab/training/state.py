@@ -24,7 +24,7 @@ class State(NamedTuple):
     params: Any
     optimizer: Any
     average: Any  # None unless a moving average is kept.
-    carry: Any  # What the task passes from one batch to the next.
+    carry: Any  # What each row of the global batch passes on to the next.
 
     @property
     def weights(self) -> Any:
@@ -33,17 +33,17 @@ class State(NamedTuple):
 
     @property
     def parameters(self) -> int:
-        return sum(x.size for x in jax.tree.leaves(self.params))
+        return sum(x.size for x in jax.tree.leaves(self.params) if x.dtype == np.float32)
 
 
-def fresh_state(config: OptimConfig, params: Any) -> State:
+def fresh_state(config: OptimConfig, params: Any, carry: Any = ()) -> State:
     optimizer = make_optimizer(config).init(params)
-    return State(np.int32(0), np.True_, params, optimizer, params if config.average_decay else None, ())
+    return State(np.int32(0), np.True_, params, optimizer, params if config.average_decay else None, carry)
 
 
-def initial_state(config: OptimConfig, params: Any) -> State:
+def initial_state(config: OptimConfig, params: Any, carry: Any = ()) -> State:
     """On the host."""
-    return jax.device_get(jax.jit(fresh_state, static_argnums=0)(config, params))
+    return jax.device_get(jax.jit(fresh_state, static_argnums=0)(config, params, carry))
 
 
 def hyperparameters(config: Config) -> Hyper:

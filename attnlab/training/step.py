@@ -95,18 +95,24 @@ def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tupl
         sums, carry = loss(params, carry, part, (keys_B2, jax.random.key_data(step_key)), hyper)
         return sums["objective"], (sums, carry)
 
-    def accumulate(so_far: tuple[Any, Any], inputs: tuple[Any, jax.Array]) -> tuple[tuple[Any, Any], Sums]:
-        gradients, (sums, carry) = differentiate(state.params, so_far[1], *inputs)
-        return (optax.tree.add(so_far[0], gradients), carry), sums
+    def accumulate(so_far: Any, inputs: tuple[Any, Any, jax.Array]) -> tuple[Any, tuple[Sums, Any]]:
+        gradients, results = differentiate(state.params, *inputs)
+        return optax.tree.add(so_far, gradients), results
 
+    # The carry has a row for each of the global batch, and every device keeps all of it, as it does the weights.
+    def own(whole: jax.Array) -> jax.Array:
+        return jnp.take(whole, global_rows.reshape(count, rows), axis=0, mode="clip")
+
+    def gathered(whole: jax.Array, part: jax.Array) -> jax.Array:
+        return lax.all_gather(part.reshape(-1, *whole.shape[1:]), AXIS, tiled=True)[: len(whole)]
+
+    inputs = jax.tree.map(own, state.carry), parts, keys
     if count == 1:
-        gradients, (sums, carry) = differentiate(state.params, state.carry, *_take((parts, keys), 0))
+        gradients, (sums, carry) = differentiate(state.params, *_take(inputs, 0))
     else:
-        (gradients, carry), each = lax.scan(
-            accumulate, (optax.tree.zeros_like(state.params), state.carry), (parts, keys)
-        )
+        gradients, (each, carry) = lax.scan(accumulate, optax.tree.zeros_like(state.params), inputs)
         sums = jax.tree.map(jnp.sum, each)
-    return *lax.psum((gradients, sums), AXIS), carry
+    return *lax.psum((gradients, sums), AXIS), jax.tree.map(gathered, state.carry, carry)
 
 
 def global_norm(tree: Any) -> jax.Array:

@@ -133,7 +133,8 @@ def _by_length(comparison: Comparison, metric: str) -> Table:
 
 def _cost(comparison: Comparison) -> Table:
     def speed(each: Standing) -> str:
-        return f"{statistics.median(run.tokens_per_second() or 0 for run in each.chosen):,.0f}"
+        speeds = list(filter(None, (run.tokens_per_second() for run in each.chosen)))
+        return f"{statistics.median(speeds):,.0f}" if speeds else ""
 
     def of_step(cell: Callable[[dict[str, Any]], str]) -> Callable[[Standing], str]:
         return lambda each: cell(step) if (step := each.chosen[0].manifest.get("compiled")) else ""

@@ -1,0 +1,57 @@
+"""What the Transformer and a decoder alone share: the decoder, and the stacks' positional encodings."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from configs.models import DecoderConfig
+from model.decoder import Decoder, DecoderState
+from model.encoding import Encoding, make_encoding
+from model.linear import Linear
+from model.positions.base import Site
+from model.token_model import TokenModel
+
+
+class AttentionModel(TokenModel):
+    config: DecoderConfig
+
+    has_output_bias = False
+
+    def setup(self) -> None:
+        super().setup()
+        self.from_embedding = Linear(self.config.width)
+        self.decoder = Decoder(self.config, self.compute, self.encodings()["decoder"])
+
+    def embed(self, role: str, tokens: jax.Array) -> jax.Array:
+        x = super().embed(role, tokens)
+        return x if x.shape[-1] == self.config.width else self.from_embedding(x)
+
+    def extend(
+        self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array
+    ) -> tuple[jax.Array, DecoderState]:
+        x_BND, state = self.decoder.extend(state, self.embed("target", tokens_BN), parents_BN)
+        return self.logits(x_BND), state
+
+    @nn.nowrap
+    def encodings(self) -> dict[str, Encoding]:
+        """Each stack's positional encoding, by the stack's name."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def make_encoding(self, spec: str, layers: int, causal: bool, trained_length: int, max_length: int) -> Encoding:
+        c = self.config
+        site = Site(c.width, c.heads, c.key_heads, c.d_k, c.d_v, layers, causal, trained_length, max_length)
+        return make_encoding(spec, site, self.own_positions)
+
+    @nn.nowrap
+    def constrain(self, params: Any) -> Any:
+        """Clamps the parameters for which a positional encoding declares limits."""
+        limits = {stack: encoding.position.limits for stack, encoding in self.encodings().items()}
+
+        def clamp(path: tuple[Any, ...], x: jax.Array) -> jax.Array:
+            stack, owner, name = path[0].key, path[1].key, path[-1].key
+            return jnp.clip(x, *limits[stack][name]) if owner.startswith("position_") and name in limits[stack] else x
+
+        return jax.tree.map_with_path(clamp, params)

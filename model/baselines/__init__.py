@@ -1,0 +1,1 @@
+"""What came before the Transformer. docs/models.md has the equations."""
