@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from attnlab.cluster import join_cluster
     from attnlab.config_files import make_config
+    from attnlab.conversion.exporting import export
     from attnlab.experiments.existing import report
     from attnlab.experiments.single import train
     from attnlab.experiments.sweeping import sweep
@@ -26,6 +27,7 @@ __all__ = [
     "Run",
     "Sequences",
     "UserError",
+    "export",
     "join_cluster",
     "load",
     "make_config",
@@ -39,6 +41,7 @@ _HOMES = {
     "Run": "attnlab.runs.run",
     "Sequences": "model.sequences",
     "UserError": "configs.errors",
+    "export": "attnlab.conversion.exporting",
     "join_cluster": "attnlab.cluster",
     "load": "attnlab.runs.run",
     "make_config": "attnlab.config_files",

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import app, flags, logging
 
-from benchmarks import commands, decoding, long_context, preparation, training
+from benchmarks import commands, decoding, long_context, ngrams, preparation, training
 from benchmarks.harness import Machine, Row, alone, hardware
 
 # Each with the kinds of machine that it is for.
@@ -22,6 +22,8 @@ BENCHMARKS: dict[str, tuple[Callable[[Machine], Iterator[Row]], str]] = {
         (training.tiny, "cpu gpu"),
         (training.base, "gpu"),
         (training.language_model, "gpu"),
+        (training.lstm, "cpu gpu"),
+        (ngrams.ngrams, "cpu"),
         (long_context.long_context, "cpu gpu"),
         (decoding.ctranslate2, "cpu"),
         (decoding.transformers, "gpu"),
@@ -32,7 +34,7 @@ BENCHMARKS: dict[str, tuple[Callable[[Machine], Iterator[Row]], str]] = {
         (commands.quality, "cpu gpu"),
     )
 }
-_PACKAGES = ("attnlab", "jax", "flax", "torch", "transformers", "ctranslate2")
+_PACKAGES = ("attnlab", "jax", "flax", "torch", "transformers", "ctranslate2", "nltk", "kenlm")
 
 _ONLY = flags.DEFINE_list("only", [], f"Any of: {', '.join(BENCHMARKS)}.")
 _SET = flags.DEFINE_multi_string("set", [], "A setting for attnlab alone, as in --set=train.attention=xla.")

@@ -1,7 +1,6 @@
 """What the benchmarks share: their rows, and ways to run a contender with the machine to itself."""
 
 import concurrent.futures
-import dataclasses
 import json
 import math
 import multiprocessing
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 from attnlab import host
 from attnlab.runs.directory import RunDirectory
+from configs.paths import to_dict
 from configs.schema import Config
 
 ROOT = Path(__file__).parents[1]
@@ -72,7 +72,7 @@ def command(script: str, *flags: str, status: int = 0, **environment: str) -> fl
 
 def flags_for(config: Config, workdir: Path, machine: Machine) -> list[str]:
     path = workdir.with_suffix(".json")
-    path.write_text(json.dumps(dataclasses.asdict(config)))
+    path.write_text(json.dumps(to_dict(config)))
     return [f"--config={path}", f"--workdir={workdir}", *(f"--config.{k}={v}" for k, v in machine.changes.items())]
 
 

@@ -62,7 +62,7 @@ class LanguageModel(nn.Module):
 
     def __init__(self, config: Config, vocab_size: int) -> None:
         super().__init__()
-        model = config.model
+        model: Any = config.model
         self.embedding, self.positions = (nn.Embedding(n, model.width) for n in (vocab_size, config.data.max_length))
         for table in (self.embedding, self.positions):
             nn.init.normal_(table.weight, std=0.02)
@@ -72,6 +72,24 @@ class LanguageModel(nn.Module):
         hidden = self.blocks(self.embedding(target.tokens) + self.positions(target.positions))
         logits = nn.functional.linear(hidden.flatten(0, 1), self.embedding.weight)
         return nn.functional.cross_entropy(logits, labels.flatten(), reduction="sum")
+
+
+class Lstm(nn.Module):
+    """`torch.nn.LSTM`, which is oneDNN's or cuDNN's fused one, with its state carried between batches."""
+
+    def __init__(self, config: Config, vocab_size: int) -> None:
+        super().__init__()
+        model: Any = config.model
+        self.embedding, self.dropout = nn.Embedding(vocab_size, model.width), nn.Dropout(model.dropout)
+        self.lstm = nn.LSTM(model.width, model.width, model.decoder_layers, dropout=model.dropout)
+        self.output, self.state = nn.Linear(model.width, vocab_size), None
+        nn.init.normal_(self.embedding.weight, std=model.width**-0.5)
+
+    def forward(self, source: None, target: Sequences, labels: Any) -> Any:
+        hidden, state = self.lstm(self.dropout(self.embedding(target.tokens.T)), self.state)
+        self.state = tuple(each.detach() for each in state)  # type: ignore[assignment]
+        logits = self.output(self.dropout(hidden).flatten(0, 1))
+        return nn.functional.cross_entropy(logits, labels.T.flatten(), reduction="sum")
 
 
 class _Block(nn.Module):

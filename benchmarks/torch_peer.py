@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from attnlab.data.batches import PackedBatches, WindowBatches
+from attnlab.data.batches import PackedBatches, StreamBatches, WindowBatches
 from attnlab.data.corpus import Corpus
 from attnlab.data.packing import Rows
 from attnlab.data.pair_corpus import prepare_pairs
 from attnlab.data.text_corpus import prepare_text
 from benchmarks.harness import timed
-from benchmarks.torch_models import LanguageModel, Translator
+from benchmarks.torch_models import LanguageModel, Lstm, Translator
 from benchmarks.workloads import STEPS, WINDOW
 from configs.schema import Config
 from model.sequences import Sequences
@@ -25,14 +25,14 @@ from model.sequences import Sequences
 _IGNORED = -100
 
 
-def cpu_has_bfloat16() -> bool:
+def has_bfloat16() -> bool:
     """Without instructions for it, PyTorch's bfloat16 products are many times slower than its float32 ones."""
 
     def seconds(dtype: Any) -> float:
         square = torch.randn(256, 256, dtype=dtype)
         return min(timed(lambda: square @ square)[0])
 
-    return seconds(torch.bfloat16) < 2 * seconds(torch.float32)
+    return torch.cuda.is_available() or seconds(torch.bfloat16) < 2 * seconds(torch.float32)
 
 
 def packed_batches(corpus: Corpus, config: Config) -> Iterator[tuple[Sequences, ...]]:
@@ -61,7 +61,12 @@ def train(config: Config, packed: bool, compile_mode: str | None, bfloat16: bool
     torch.manual_seed(0)
     model, batches = _language_model(config) if config.task == "lm" else _translator(config, packed)
     optim, model = config.optim, model.to(device)
-    optimizer = torch.optim.Adam(model.parameters(), optim.lr, (optim.beta1, optim.beta2), optim.epsilon, fused=True)
+    if optim.name == "sgd":
+        optimizer = torch.optim.SGD(model.parameters(), optim.lr, fused=True)
+    else:
+        optimizer = torch.optim.Adam(
+            model.parameters(), optim.lr, (optim.beta1, optim.beta2), optim.epsilon, fused=True
+        )
     forward = torch.compile(model, mode=compile_mode) if compile_mode else model
 
     def placed(x: Any) -> Any:
@@ -81,6 +86,8 @@ def train(config: Config, packed: bool, compile_mode: str | None, bfloat16: bool
                 loss = forward(*batch)
             total += loss.detach()
             (loss / tokens).backward()
+            if optim.clip_norm:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), optim.clip_norm, foreach=True)
             optimizer.step()
         tokens = sum(tokens for _, tokens in ready[first : first + WINDOW])
         mean_loss = total.item() / tokens  # Also waits for the device.
@@ -102,5 +109,6 @@ def _translator(config: Config, packed: bool) -> tuple[Any, Iterator[Any]]:
 
 def _language_model(config: Config) -> tuple[Any, Iterator[Any]]:
     corpus, length = prepare_text(config.data), config.data.max_length
-    windows = WindowBatches(corpus.sides[0], corpus.vocabulary.start, length, config.train.batch_tokens, config.seed)
-    return LanguageModel(config, corpus.vocabulary.size), ((None, *windows[step]) for step in itertools.count())
+    kind, model = (StreamBatches, Lstm) if config.model.family == "recurrent" else (WindowBatches, LanguageModel)
+    windows = kind(corpus.sides[0], corpus.vocabulary.start, length, config.train.batch_tokens, config.seed)
+    return model(config, corpus.vocabulary.size), ((None, *windows[step]) for step in itertools.count())

@@ -40,6 +40,12 @@ def language_model(machine: Machine) -> Iterator[Row]:
     yield _beside("train a 124M language model", workloads.gpt2(machine), ["compiled"], machine)
 
 
+def lstm(machine: Machine) -> Iterator[Row]:
+    peers = ["eager float32", "eager bfloat16"]
+    for size in ("small", "medium"):
+        yield _beside(f"train ptb_lstm_{size}", workloads.lstm(size, machine), peers, machine)
+
+
 def _beside(work: str, config: Config, peers: Sequence[str], machine: Machine) -> Row:
     """Against the fastest of `peers`."""
     ours = _speeds("attnlab", train(config, work.replace(" ", "_"), machine).metrics("train"))
@@ -57,7 +63,7 @@ def _beside(work: str, config: Config, peers: Sequence[str], machine: Machine) -
 def _time_peer(config: Config, peer: str) -> list[dict[str, float]]:
     from benchmarks import torch_peer
 
-    if peer == "eager bfloat16" and not torch_peer.cpu_has_bfloat16():
+    if peer == "eager bfloat16" and not torch_peer.has_bfloat16():
         return []
     return torch_peer.train(config, **PEERS[peer])
 

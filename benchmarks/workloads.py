@@ -51,6 +51,13 @@ def gpt2(machine: Machine) -> Config:
     return attnlab.make_config(config, _TOY | {"data.max_length": 64}) if machine.toy else config
 
 
+def lstm(size: str, machine: Machine) -> Config:
+    """The preset's own recipe, with a validation set that takes no time."""
+    (valid := machine.scratch / "valid.txt").write_text("the company said\n")
+    changes = {"train": _SHARED["train"], "data": {"valid": str(valid), "test": str(valid)}}
+    return attnlab.make_config(f"ptb_lstm_{size}", changes | ({"model.width": 16} if machine.toy else {}))
+
+
 def _translation(preset: str, changes: dict, machine: Machine) -> Config:
     config = attnlab.make_config(attnlab.make_config(preset, _SHARED | _NO_DECODING), changes)
     toy = _TOY | {"model.encoder_layers": 1, "data": {"train": "scan", "holdout": 64}}

@@ -125,18 +125,20 @@ def test_each_device_gets_its_own_defaults(platform, version, capability, member
 
 @pytest.mark.parametrize("most_logits", [20, 50, 1000])
 def test_the_loss_in_chunks_equals_the_plain_one_for_each_member(most_logits):
-    x, table = np.float32(RANDOM.normal(size=(2, 7, 5))), np.float32(RANDOM.normal(size=(2, 11, 5)))
+    x, table, bias = (np.float32(RANDOM.normal(size=shape)) for shape in ((2, 7, 5), (2, 11, 5), (2, 11)))
     labels, real = RANDOM.integers(0, 11, 7), np.arange(7) != 3
 
-    def plain(x, table, smoothing):
-        return [each[real].sum() for each in plain_cross_entropy(x @ table.T, labels, smoothing)]
+    def plain(x, layer, smoothing):
+        return [each[real].sum() for each in plain_cross_entropy(x @ layer[0].T + layer[1], labels, smoothing)]
 
-    def chunked(x, table, smoothing):
-        return list(summed_losses(x, table, labels, real, smoothing, most_logits))
+    def chunked(x, layer, smoothing):
+        return list(summed_losses(x, layer, labels, real, smoothing, most_logits))
 
     def results(loss):
         tripled = jax.grad(lambda *inputs: 3 * loss(*inputs)[0], (0, 1))
-        return jax.jit(jax.vmap(lambda *inputs: (loss(*inputs), tripled(*inputs))))(x, table, np.float32([0, 0.2]))
+        return jax.jit(jax.vmap(lambda *inputs: (loss(*inputs), tripled(*inputs))))(
+            x, (table, bias), np.float32([0, 0.2])
+        )
 
     assert_trees_close(results(chunked), results(plain))
 
@@ -148,7 +150,9 @@ LONG = rows([[3] * 9, [4, 5] * 35], [], slots=85), rows([[6, 7, 8] * 23, [2, 9] 
 
 def training_gradient(model, source, target):
     def loss(params, keys):
-        return model.apply(params, source, target, target.tokens, 0.1, Noise(keys, 0.1, keys[0]), method="losses")[0]
+        return model.apply(params, source, target, target.tokens, 0.1, Noise(keys, 0.1, keys[0]), (), method="losses")[
+            0
+        ][0]
 
     return jax.value_and_grad(loss)
 
@@ -205,7 +209,9 @@ def test_rematerialising_keeps_the_gradient_and_less_for_the_backward_pass(posit
     for each in (model, model.clone(compute=Compute(rematerialize=True))):
 
         def loss(variables, each=each):
-            return each.apply(variables, *LONG, LONG[1].tokens, 0.1, Noise(keys, 0.1, keys[0]), method="losses")[0]
+            return each.apply(variables, *LONG, LONG[1].tokens, 0.1, Noise(keys, 0.1, keys[0]), (), method="losses")[0][
+                0
+            ]
 
         kept = jax.tree.leaves(jax.eval_shape(lambda variables: jax.vjp(loss, variables), variables))
         found.append((jax.jit(jax.grad(loss))(variables), sum(x.size for x in kept)))

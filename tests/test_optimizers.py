@@ -31,6 +31,12 @@ def test_decays_follow_their_warm_up(schedule, expected):
     np.testing.assert_allclose(found, [0.5, 1, *expected], atol=1e-6)
 
 
+def test_a_step_decay_holds_its_rate_and_then_falls_at_each_interval():
+    step = {"schedule": "step", "lr": 8, "warmup": 0, "decay_every": 10, "decay_factor": 0.5}
+    assert rates([1, 35, 36, 45, 46, 56], decay_after=35, **step).tolist() == [8, 8, 4, 4, 2, 1]
+    assert rates([10, 11, 21], **step).tolist() == [8, 4, 2]
+
+
 def matrices(params):
     return jax.tree.map(lambda x: x.ndim > 1, params)
 

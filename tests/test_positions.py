@@ -11,10 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnlab
-from attnlab.testing import PROPERTIES, Probe
+from attnlab.testing import ARCHITECTURES, PROPERTIES, Probe
 from configs.errors import UserError
 from model.encoding import adjust, make_encoding
-from model.families import FAMILIES
 from model.positions import POSITIONS
 from model.positions.base import Site
 from model.positions.rope import rotate
@@ -26,7 +25,7 @@ VARIANTS = [
     "kerple:kernel=power",
     "randomized:range=64:of=t5",
 ]
-CASES = [(spec, family) for spec in POSITIONS for family in FAMILIES] + [(spec, "decoder") for spec in VARIANTS]
+CASES = [(spec, family) for spec in POSITIONS for family in ARCHITECTURES] + [(spec, "decoder") for spec in VARIANTS]
 probe = functools.lru_cache(1)(Probe)
 SITE = Site(
     width=8, heads=2, key_heads=2, key_size=4, value_size=4, layers=1, causal=True, trained_length=8, max_length=9

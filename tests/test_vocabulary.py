@@ -1,20 +1,39 @@
+import itertools
+import tempfile
+from pathlib import Path
+
+import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from attnlab.data.vocabulary import TRAINERS, Vocabulary
+from attnlab.data.tokenizer_training import TRAINERS
+from attnlab.data.vocabulary import Vocabulary
 from configs.errors import UserError
 from tests import toys
 
 
-@pytest.fixture(scope="module", params=[("byte_bpe", True), ("byte_bpe", False), ("char", True)], ids=str)
-def reloaded(request, tmp_path_factory):
-    name, sentences = request.param
-    path = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
-    texts = [side for pair in toys.pairs(50) for side in pair] + ["</s> <s>"] * 50
-    path.write_text(TRAINERS[name](texts, 400, sentences).to_str(), encoding="utf-8")
-    return Vocabulary.adopt(path)
+def trained(name, texts, size=400, form="sentences"):
+    """Through a file, as in a run."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "tokenizer.json")
+        path.write_text(TRAINERS[name](iter(texts), size, form).to_str(), encoding="utf-8")
+        return Vocabulary.adopt(path)
+
+
+def split(vocabulary, text):
+    return vocabulary.pieces(vocabulary.encode([text], end=False)[0])
+
+
+TEXTS = [side for pair in toys.pairs(50) for side in pair] + ["</s> <s> <0x41>"] * 50
+
+
+@pytest.fixture(
+    scope="module", params=itertools.product(["byte_bpe", "bpe", "char"], ["sentences", "documents"]), ids=str
+)
+def reloaded(request):
+    return trained(request.param[0], TEXTS, form=request.param[1])
 
 
 @given(st.text(st.characters(codec="utf-8")))
@@ -32,12 +51,12 @@ def test_any_text_has_no_control_id_and_decodes_to_itself(reloaded, text):
 
 
 def test_a_word_is_one_token_wherever_it_stands():
-    first, second = TRAINERS["byte_bpe"](["fünf fünf"], 400, True).encode("fünf fünf").ids
+    first, second = TRAINERS["byte_bpe"](["fünf fünf"], 400, "sentences").encode("fünf fünf").ids
     assert first == second
 
 
 def test_common_characters_are_one_token_and_the_rest_are_bytes():
-    tokenizer = TRAINERS["char"](["üü ñ"], 259, False)
+    tokenizer = TRAINERS["char"](["üü ñ"], 259, "documents")
     assert tokenizer.encode("üñ").tokens == ["ü", "<0xC3>", "<0xB1>"]
 
 
@@ -61,3 +80,37 @@ def test_another_file_is_not_taken_for_a_tokenizer(tmp_path):
     (tmp_path / "vocab.json").write_text('{"a": 0}')
     with pytest.raises(UserError, match=r"vocab\.json is not a tokenizer\.json"):
         Vocabulary.adopt(tmp_path / "vocab.json")
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+def test_training_is_repeatable_and_keeps_to_its_size(name):
+    random = np.random.default_rng(0)  # Short random words are full of ties.
+    letters = list("abcdefghijklmnop,'.") + [chr(0x4E00 + n) for n in range(150)]
+    texts = [" ".join("".join(random.choice(letters, 4, p=np.r_[[0.04] * 19, [0.0016] * 150])) for _ in range(900))]
+    first, *others = (trained(name, texts, 360) for _ in range(4))
+    assert others == [first] * 3
+    assert first.size == first.tokenizer.get_vocab_size() == 360
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"),
+    [
+        ("whitespace", ["don't", "<unk>", "3.14,", "<unk>", "</s>", "你好", "<unk>"]),
+        ("word", ["don't", "<unk>", "3.14", ",", "<unk>", "<", "/", "s", ">", "你", "好", "<unk>"]),
+        ("wordpiece", ["don't", "play", "##s", "3.14", ",", "<unk>", "<", "/", "s", ">", "你", "好", "<unk>"]),
+    ],
+)
+def test_word_tokenisers_split_as_documented_and_only_running_text_has_line_ends(name, tokens):
+    texts, text = ["don't play ads 3.14, <unk> </s> 你好\n"] * 3, " don't\tplays 3.14, <unk> </s>\n你好  ж"
+    sentences, running = (trained(name, texts, form=form) for form in ("sentences", "running text"))
+    assert split(sentences, text) == tokens
+    assert split(running, text) == [*tokens[: -2 - ("你" in tokens)], "\n", *tokens[-2 - ("你" in tokens) :]]
+    assert (sentences.ends_lines, running.ends_lines) == (False, True)
+    assert sentences.end not in sentences.encode([text], end=False)[0]
+    assert sentences.encode(["<unk> ж"], end=False) == [[sentences.unknown] * 2]
+
+
+def test_byte_level_tokens_are_shown_as_text():
+    vocabulary = trained("byte_bpe", ["fünf 你好"] * 3)
+    assert split(vocabulary, "fünf 你好\n€") == [" fünf", " 你好", "\n", r"\xe2", r"\x82", r"\xac"]
+    assert vocabulary.unknown is None

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from attnlab.testing import pack_by_hand
-from configs.paths import from_dict
+from configs.schema import MODEL_CONFIGS
 from model.families import FAMILIES
 from model.family import Lengths
 
@@ -41,9 +41,10 @@ def rows(*sequences_by_row, slots):
 
 def random_model(trained_length=16, **settings):
     """Every axis has its own size, so that a transposition fails. No parameter is left at 0 or 1."""
-    compute = {"compute": settings.pop("compute")} if "compute" in settings else {}
-    sizes = {"family": "transformer", "width": 12, "heads": 3, "decoder_layers": 2, "mlp_width": 20} | settings
-    config = from_dict({"model": ({"encoder_layers": 2} if sizes["family"] == "transformer" else {}) | sizes}).model
+    compute, family = {"compute": settings.pop("compute")} if "compute" in settings else {}, settings.get("family")
+    sizes = {"width": 12, "heads": 3, "encoder_layers": 2, "decoder_layers": 2, "mlp_width": 20}
+    kind = MODEL_CONFIGS[family or "transformer"]
+    config = kind(**{name: size for name, size in sizes.items() if hasattr(kind, name)} | settings)
     model = FAMILIES[config.family](config, VOCAB, Lengths(*[trained_length] * 3), **compute)
     row = rows([[1]], slots=2)
     shapes = jax.eval_shape(model.init, jax.random.key(0), row, row)

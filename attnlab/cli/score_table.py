@@ -9,6 +9,7 @@ _COLUMNS = {
     "step": ("step", "d"),
     "examples": ("examples", ",d"),
     "tokens": ("tokens", ",d"),
+    "unknown": ("unknown", ",d"),
     "loss": ("loss", ".4f"),
     "sliding_loss": ("sliding loss", ".4f"),
     "stride": ("stride", "d"),
@@ -27,6 +28,12 @@ def score_table(scores: Mapping[str, Mapping[str, Any]]) -> str:
     lines = _table(scores, "")
     for key, title in FOOTNOTES.items():
         lines += dict.fromkeys(f"{title}: {each[key]}" for each in scores.values() if key in each)
+    for name, each in scores.items():
+        if "impossible" in each:
+            lines.append(
+                f"{name}: {each['impossible']:,} tokens have probability 0, so the true loss is infinite. "
+                "Here, as in an ARPA file, 1e-99 stands for 0."
+            )
     for each in scores.values():
         if "lengths" in each:
             corner = f"{each['lengths_of']} tokens up to" if "lengths_of" in each else "length"

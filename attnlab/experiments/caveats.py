@@ -20,8 +20,9 @@ def unfairness(chosen: Sequence[Result], metric: str) -> list[str]:
         return named or f"{run.fingerprints['data.train']} {run.point.config.data.holdout} {run.test['split']}"
 
     reasons = _differing("were scored on different data", chosen, scored_on, show=False)
-    if metric == "loss":
-        what = "have different tokenisers, so their losses per token are in different units"
+    if metric == "loss" or (metric == "bits_per_byte" and any(run.test.get("unknown") for run in chosen)):
+        why = "their losses per token are in different units" if metric == "loss" else "<unk> spares some from spelling"
+        what = f"have different tokenisers, so {why}"
         reasons += _differing(what, chosen, lambda run: file_digest(run.directory.path / "tokenizer.json"), show=False)
     if metric == "bleu":
         reasons += _differing("compute BLEU differently", chosen, lambda run: run.test["signature"])
@@ -42,10 +43,12 @@ def of_sweep(results: Sequence[Result], metric: str) -> list[str]:
 
     tried = {variant: len(by_setting(runs)) for variant, runs in by_variant(results).items()}
     found = _differing("differ in their training data", started, training_data, show=False)
-    found += _differing("differ in budget", started, budget)
+    found += _differing("differ in budget", [run for run in started if run.point.config.model.has_gradients], budget)
     found += _differing("were not tuned alike", results, lambda run: f"best of {tried[run.point.variant]} settings")
     if metric not in ("loss", "bits_per_byte"):
         found += _differing("differ in their decode settings", started, decoding, show=False)
+    if names := dict.fromkeys(str(run.point.variant) for run in results if run.test.get("impossible")):
+        found.append(f"{' | '.join(names)}: some tokens have probability 0, so the true loss is infinite.")
     if any(run.test and run.test["split"] != "test" for run in results):
         found.append("There is no test set, so the scores are of the validation set that chose among checkpoints.")
     return found

@@ -113,7 +113,7 @@ def _points(
     for config, directory in zip(configs, directories, strict=True):
         own = values(config)
         variant = Variant("", tuple((path, own[path]) for path in paths if path in own and path not in tuned))
-        points.append(Point(variant, {path: own[path] for path in tuned}, config))
+        points.append(Point(variant, {path: own[path] for path in tuned if path in own}, config))
         if (first := seen.setdefault(str(points[-1]), directory)) is not directory:
             raise UserError(
                 f"{first.path} and {directory.path} have the same settings and seed, so they would count one run "

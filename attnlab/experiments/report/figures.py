@@ -79,13 +79,18 @@ def _ranking(comparison: Comparison) -> Figure:
     return figure
 
 
-def _learning(comparison: Comparison) -> Figure:
+def _learning(comparison: Comparison) -> Figure | None:
+    if not any(each.chosen[0].point.config.model.has_gradients for each in comparison.scored):
+        return None
     panels = list(dict.fromkeys([("train", "loss"), ("valid", "loss"), ("valid", comparison.metric)]))
     figure, every = _panels(len(panels), comparison)
     for axes, (split, metric) in zip(every, panels, strict=True):
         for each in comparison.scored:
             curves = [{line["step"]: line[metric] for line in run.directory.metrics(split)} for run in each.chosen]
-            _band(axes, curves, _style_of(each, comparison) | ({"marker": ""} if split == "train" else {}))
+            if each.chosen[0].point.config.model.has_gradients:
+                _band(axes, curves, _style_of(each, comparison) | ({"marker": ""} if split == "train" else {}))
+            elif split == "valid":  # A counted model has no curve, only a level to beat.
+                axes.axhline(each.chosen[0].valid[metric], markevery=[0], clip_on=False, **_style_of(each, comparison))
         axes.set(xlabel="step", xlim=(0, None))
         axes.set(ylabel=f"{'training' if split == 'train' else 'validation'} {METRICS[metric].title}")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))

@@ -149,7 +149,7 @@ def _cost(comparison: Comparison) -> Table:
         ("tokens/s", speed, True),
         ("MiB", of_step(lambda step: f"{step['bytes'] / step['members'] / 2**20:,.0f}"), True),
         ("group", of_step(lambda step: str(step["members"])), True),
-        ("attention", of_step(lambda step: f"{step['attention']}, {step['precision']}"), False),
+        ("kernels", of_step(lambda step: f"{step['attention']}, {step['precision']}"), False),
         ("devices", devices, False),
     ]
     caption = (

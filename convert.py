@@ -1,0 +1,9 @@
+"""Writes a run's model in another program's format.
+
+python convert.py --workdir=runs/kn5 --to=arpa --output=kn5.arpa
+"""
+
+from attnlab.cli.convert import main
+
+if __name__ == "__main__":
+    main()
