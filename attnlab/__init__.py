@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from attnlab.cluster import join_cluster
     from attnlab.config_files import make_config
     from attnlab.conversion.exporting import export
+    from attnlab.conversion.importing import import_model
     from attnlab.experiments.existing import report
     from attnlab.experiments.single import train
     from attnlab.experiments.sweeping import sweep
@@ -28,6 +29,7 @@ __all__ = [
     "Sequences",
     "UserError",
     "export",
+    "import_model",
     "join_cluster",
     "load",
     "make_config",
@@ -42,6 +44,7 @@ _HOMES = {
     "Sequences": "model.sequences",
     "UserError": "configs.errors",
     "export": "attnlab.conversion.exporting",
+    "import_model": "attnlab.conversion.importing",
     "join_cluster": "attnlab.cluster",
     "load": "attnlab.runs.run",
     "make_config": "attnlab.config_files",

@@ -8,20 +8,53 @@ from typing import Any
 
 from attnlab import user_code
 from configs.errors import UserError, unknown
-from configs.paths import by_path, from_dict, override, with_own_code
+from configs.paths import by_path, from_dict, override, values, with_own_code
 from configs.presets import PRESETS
 from configs.schema import Config
 
 
 def make_config(
-    base: str | os.PathLike[str] | Config, changes: Mapping[str, Any] | None = None, *, trust_code: bool = False
+    base: str | os.PathLike[str] | Config,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    init_from: str | os.PathLike[str] | None = None,
+    trust_code: bool = False,
 ) -> Config:
     """A preset, a Python file with `get_config()`, a config.json or another config, with `changes` applied.
 
     Changes are keyed by path, as in {"model.width": 256}, or nested, as in {"model": {"width": 256}}. A class stands
-    for its name. A config.json that names Python code needs `trust_code`.
+    for its name. A config.json that names Python code needs `trust_code`. `init_from` is a run to fine-tune: its
+    architecture replaces the base's, and its weights start the new run.
     """
-    return override(base if isinstance(base, Config) else _find(os.fspath(base), trust_code), by_path(changes or {}))
+    config, changes = base if isinstance(base, Config) else _find(os.fspath(base), trust_code), by_path(changes or {})
+    if init_from:
+        config = override(config, {"task": changes.get("task", config.task)})
+        config = override(config, _inherited(config, os.fspath(init_from), trust_code))
+    return override(config, changes)
+
+
+def _inherited(config: Config, run: str, trust_code: bool) -> dict[str, Any]:
+    """All that the run's weights depend on."""
+    if not (path := Path(run, "config.json").expanduser()).is_file():
+        raise UserError(f"--init_from: {run} is not a run directory. convert.py makes one of a Hugging Face model.")
+    parent = _from_json(path, trust_code)
+    if parent.model.family not in config.families:
+        needed = " or ".join(config.families)
+        raise UserError(
+            f"--init_from: {run} has model.family={parent.model.family}; task={config.task} needs {needed}."
+        )
+    shapes = (
+        "data.image_size",
+        "data.image_width",
+        "data.channels",
+        "data.mels",
+        *["data.clean"] * bool(parent.data.clean),
+    )
+    return {
+        "train.init_from": run,
+        **{path: value for path, value in values(parent.model).items() if not path.endswith("dropout")},
+        **{path: value for path, value in values(parent.data).items() if path in shapes and path in values(config)},
+    }
 
 
 def _find(name: str, trust_code: bool) -> Config:

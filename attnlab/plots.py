@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator, StrMethodFormatter
 
 from attnlab.runs.directory import RunDirectory
+from configs.metrics import METRICS, PERCENTAGES
 
-_TEXT_SCORES = {"bleu": "BLEU", "chrf": "chrF", "exact_match": "exact match"}
 _LOSS = "loss (nats per token)"
 _BINS = 32
 
@@ -20,13 +20,13 @@ def draw_loss_curve(directory: RunDirectory) -> None:
     train, valid = directory.metrics("train"), directory.metrics("valid")
     if not train:  # The model was counted.
         return
-    figure, panels = _figure(2 if "bleu" in valid[0] else 1)
+    figure, panels = _figure(2 if valid[0].keys() & PERCENTAGES else 1)
     losses = panels[0]
     for lines, label, style in ((train, "training", ".-"), (valid, "validation", "o-")):
         losses.plot(
             [line["step"] for line in lines], [line["loss"] for line in lines], style, label=label, markersize=4
         )
-    losses.set(ylabel=_LOSS)
+    losses.set(ylabel=_LOSS if "tokens" in valid[0] else "loss (nats)")
     loss_axis(losses)
     for scores in panels[1:]:
         _plot_text_scores(scores, {line["step"]: line for line in valid})
@@ -84,7 +84,8 @@ def by_position(losses: Sequence[float], longest: int) -> dict[float, float]:
 
 
 def _plot_text_scores(axes: Any, lines: Mapping[int, Mapping[str, Any]]) -> None:
-    for index, (name, label) in enumerate(_TEXT_SCORES.items(), 2):
+    names = [name for name in PERCENTAGES if any(name in line for line in lines.values())]
+    for index, (name, label) in enumerate(((name, METRICS[name].title) for name in names), 2):
         axes.plot(
             list(lines), [line[name] for line in lines.values()], "o-", label=label, color=f"C{index}", markersize=4
         )

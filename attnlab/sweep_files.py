@@ -27,12 +27,14 @@ def make_sweep(
     base: str | os.PathLike[str] | Config,
     changes: Mapping[str, Any] | None = None,
     *,
+    init_from: str | os.PathLike[str] | None = None,
     trust_code: bool = False,
     **given: Any,
 ) -> Sweep:
     """`base` is a study, a sweep.json, or whatever `make_config` takes. What is `given` overrides what it holds."""
     changes, given = flatten(changes or {}), {name: value for name, value in given.items() if value is not None}
     config, settings = _find(base, changes, trust_code)
+    config = make_config(config, changes, init_from=init_from, trust_code=trust_code)
     for name in {**settings, **given}.keys() - set(_NAMES):
         raise unknown("sweep setting", name, _NAMES)
     axes = flatten(given.get("over", {}))

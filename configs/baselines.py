@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from configs.errors import UserError
 from configs.fields import COMPILE, Section, setting
-from configs.models import FAMILY, ModelConfig, NeuralConfig
+from configs.models import FAMILY, ModelConfig, TokenConfig
 
 _ORDER = "n: a token is predicted from the n - 1 before it."
 _HIGHEST_ORDER = 100
@@ -27,7 +27,7 @@ class NgramConfig(ModelConfig):
 
 
 @dataclasses.dataclass(frozen=True)
-class FeedForwardConfig(NeuralConfig):
+class FeedForwardConfig(TokenConfig):
     family: str = setting("feedforward", COMPILE, FAMILY)
     order: int = setting(5, COMPILE, _ORDER, least=2, below=_HIGHEST_ORDER + 1)
     combine: Literal["concatenate", "average"] = setting(
@@ -36,17 +36,14 @@ class FeedForwardConfig(NeuralConfig):
 
 
 @dataclasses.dataclass(frozen=True)
-class RecurrentConfig(NeuralConfig):
+class RecurrentConfig(TokenConfig):
     family: str = setting("recurrent", COMPILE, FAMILY)
     cell: Literal["lstm", "gru", "rnn"] = setting("lstm", COMPILE, "The recurrent cell.")
     decoder_layers: int = setting(2, COMPILE, "Stacked cells that predict tokens.", least=1)
 
 
 @dataclasses.dataclass(frozen=True)
-class Seq2SeqConfig(RecurrentConfig):
-    family: str = setting("seq2seq", COMPILE, FAMILY)
-    encoder_layers: int = setting(2, COMPILE, "Stacked cells that read the source.", least=1)
-    bidirectional: bool = setting(True, COMPILE, "Read the source in both directions, each with half the width.")
+class RecurrentDecoderConfig(RecurrentConfig):
     context: Literal["luong", "bahdanau", "first_state", "every_step"] = setting(
         "luong", COMPILE, "How the decoder sees the source: by either attention, or as one fixed vector."
     )
@@ -61,8 +58,25 @@ class Seq2SeqConfig(RecurrentConfig):
         super().check()
         _require(self, "context", "luong", of=("score", "input_feeding", "window"))
         _require(self, "window", "monotonic", "predictive", of=("window_radius",))
+
+
+@dataclasses.dataclass(frozen=True)
+class Seq2SeqConfig(RecurrentDecoderConfig):
+    family: str = setting("seq2seq", COMPILE, FAMILY)
+    encoder_layers: int = setting(2, COMPILE, "Stacked cells that read the source.", least=1)
+    bidirectional: bool = setting(True, COMPILE, "Read the source in both directions, each with half the width.")
+
+    def check(self) -> None:
+        super().check()
         if self.bidirectional and self.width % 2:
             raise UserError(f"model.bidirectional halves model.width, which is {self.width}. Make it even.")
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionerConfig(RecurrentDecoderConfig):
+    family: str = setting("captioner", COMPILE, FAMILY)
+    encoder_layers: int = setting(5, COMPILE, "Convolutions, each of which halves the image's sides.", least=1)
+    filters: int = setting(32, COMPILE, "Of the first convolution. They double in each, up to the width.", least=1)
 
 
 def _require(config: Section, name: str, *choices: str, of: tuple[str, ...]) -> None:

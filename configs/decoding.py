@@ -8,9 +8,19 @@ from configs.fields import FREE, Section, setting
 
 
 @dataclasses.dataclass(frozen=True)
-class DecodeConfig(Section):
+class ScoreConfig(Section):
     prefix: ClassVar[str] = "decode."
 
+    batch_tokens: int = setting(0, FREE, "Slots in each batch that is scored or decoded; 0 suits the device.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SpanConfig(ScoreConfig):
+    max_answer: int = setting(30, FREE, "The most tokens in an answer.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeConfig(ScoreConfig):
     beam: int = setting(4, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, below=257)
     length_penalty: float = setting(0.6, FREE, "The exponent alpha of the length normalisation.", below=10)
     normalization: Literal["gnmt", "length"] = setting(
@@ -21,7 +31,6 @@ class DecodeConfig(Section):
     top_p: float = setting(1.0, FREE, "Sample among the fewest likeliest tokens that have this much probability.")
     seed: int = setting(0, FREE, "Seeds sampling.")
     min_length: int = setting(1, FREE, "The fewest tokens in an output, before its end token.")
-    batch_tokens: int = setting(0, FREE, "Slots in each batch that is scored or decoded; 0 suits the device.")
 
     def check(self) -> None:
         if not 0 < self.top_p <= 1:
@@ -33,14 +42,18 @@ class DecodeConfig(Section):
 
 
 @dataclasses.dataclass(frozen=True)
-class TranslateConfig(DecodeConfig):
+class TransduceConfig(DecodeConfig):
     length_ratio: float = setting(2.0, FREE, "An output has at most length_ratio * source + extra_length tokens.")
     extra_length: int = setting(50, FREE, "See length_ratio.", least=1)
-    bleu_tokenizer: Literal["auto", "13a", "intl", "zh", "char", "none"] = setting(
-        "auto", FREE, "sacreBLEU's tokeniser; auto suits the script of the references."
-    )
     lengths_of: Literal["source", "target"] = setting(
         "source", FREE, "The side by whose length --lengths groups pairs."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class TranslateConfig(TransduceConfig):
+    bleu_tokenizer: Literal["auto", "13a", "intl", "zh", "char", "none"] = setting(
+        "auto", FREE, "sacreBLEU's tokeniser; auto suits the script of the references."
     )
 
 

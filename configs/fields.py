@@ -76,7 +76,7 @@ class Section:
 
     @property
     def unused(self) -> tuple[str, ...]:
-        """The sections within this one that do not apply. They cannot be set, and are not stored."""
+        """Its settings or sections that do not apply. They cannot be set, and are not stored."""
         return ()
 
     def check(self) -> None:

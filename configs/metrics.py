@@ -1,5 +1,6 @@
 """The scores by which runs are compared."""
 
+import itertools
 from typing import NamedTuple
 
 
@@ -12,6 +13,14 @@ class Metric(NamedTuple):
 METRICS = {
     "bleu": Metric("BLEU", 1, 2),
     "chrf": Metric("chrF", 1, 2),
+    "rouge1": Metric("ROUGE-1", 1, 2),
+    "rouge2": Metric("ROUGE-2", 1, 2),
+    "rougeL": Metric("ROUGE-L", 1, 2),
+    "wer": Metric("word error rate", -1, 2),
+    "cer": Metric("character error rate", -1, 2),
+    "accuracy": Metric("accuracy", 1, 2),
+    "next_sentence_accuracy": Metric("next-sentence accuracy", 1, 2),
+    "f1": Metric("F1", 1, 2),
     "exact_match": Metric("exact match", 1, 1),
     "loss": Metric("loss", -1, 3),
     "perplexity": Metric("perplexity", -1, 2),
@@ -21,4 +30,6 @@ METRICS = {
 }
 
 # What a paper should quote with the scores, by its key among them.
-FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "context": "Context"}
+FOOTNOTES = {"signature": "BLEU", "chrf_signature": "chrF", "rouge_signature": "ROUGE", "context": "Context"}
+# The scores from 0 to 100.
+PERCENTAGES = tuple(itertools.takewhile(lambda name: name != "loss", METRICS))

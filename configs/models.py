@@ -4,9 +4,9 @@ import dataclasses
 from typing import ClassVar, Literal
 
 from configs.errors import UserError
-from configs.fields import COMPILE, FILE, MEMBER, Section, setting
+from configs.fields import COMPILE, FILE, MEMBER, Section, convert, setting
 
-FAMILY = "The architecture: transformer, decoder (alone), seq2seq, recurrent, feedforward or ngram."
+FAMILY = "The architecture. Each task has its own choices, which docs/models.md lists."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +30,14 @@ class ModelConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class NeuralConfig(ModelConfig):
     width: int = setting(512, COMPILE, "d_model, the size of the residual stream or of a hidden state.", least=1)
-    embedding_size: int = setting(0, COMPILE, "The size of a token's vector; 0 is that of word_vectors, or the width.")
     dropout: float = setting(0.1, MEMBER, "Dropout on embeddings and on the output of each layer or sublayer.", below=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class TokenConfig(NeuralConfig):
+    """Of a model that embeds tokens."""
+
+    embedding_size: int = setting(0, COMPILE, "The size of a token's vector; 0 is that of word_vectors, or the width.")
     tie_embeddings: bool = setting(True, COMPILE, "Use one table for source, target and output tokens.")
     scale_embeddings: bool = setting(True, COMPILE, "Multiply embeddings by the square root of their size.")
     word_vectors: str = setting("", FILE, "A GloVe or word2vec file that the embeddings start from.")
@@ -42,23 +48,25 @@ class NeuralConfig(ModelConfig):
         return self.embedding_size or self.width
 
     def check(self) -> None:
+        super().check()
         if self.freeze_word_vectors and not self.word_vectors:
             raise UserError("model.freeze_word_vectors needs model.word_vectors.")
 
 
 @dataclasses.dataclass(frozen=True)
-class DecoderConfig(NeuralConfig):
-    """A decoder alone, as in GPT."""
+class BlockConfig(NeuralConfig):
+    """Of a model that is made of the Transformer's blocks."""
 
-    family: str = setting("decoder", COMPILE, FAMILY)
     heads: int = setting(8, COMPILE, "h, the number of attention heads.", least=1)
     kv_heads: int = setting(0, COMPILE, "Heads of keys and values, each shared by a group of queries; 0 is heads.")
     key_size: int = setting(0, COMPILE, "d_k, the size of a head's queries and keys; 0 is width / heads.")
     value_size: int = setting(0, COMPILE, "d_v, the size of a head's values; 0 is width / heads.")
-    decoder_layers: int = setting(6, COMPILE, "N, for the decoder.", least=1)
     mlp_width: int = setting(2048, COMPILE, "d_ff, the hidden size of the position-wise MLP.", least=1)
-    activation: Literal["relu", "gelu", "swiglu"] = setting("relu", COMPILE, "The MLP's; swiglu adds a third matrix.")
+    activation: Literal["relu", "gelu", "gelu_tanh", "swiglu", "geglu"] = setting(
+        "relu", COMPILE, "The MLP's; swiglu and geglu add a third matrix."
+    )
     norm_type: Literal["layer", "rms"] = setting("layer", COMPILE, "LayerNorm or RMSNorm.")
+    norm_epsilon: float = setting(1e-5, COMPILE, "Added to the variance in every norm.", least=1e-30)
     norm: Literal["post", "pre"] = setting("post", COMPILE, "The norm after each residual sum, or before a sublayer.")
     attention_dropout: float = setting(0.0, COMPILE, "Dropout on attention weights; rules out cuDNN.", below=1)
     position: str = setting("sinusoidal", COMPILE, "The positional encoding and its settings: rope:base=5e5.")
@@ -96,6 +104,22 @@ class DecoderConfig(NeuralConfig):
 
 
 @dataclasses.dataclass(frozen=True)
+class DecoderConfig(BlockConfig, TokenConfig):
+    """A decoder alone, as in GPT."""
+
+    family: str = setting("decoder", COMPILE, FAMILY)
+    decoder_layers: int = setting(6, COMPILE, "N, for the decoder.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderConfig(BlockConfig, TokenConfig):
+    """An encoder alone, as in BERT."""
+
+    family: str = setting("encoder", COMPILE, FAMILY)
+    encoder_layers: int = setting(6, COMPILE, "N, for the encoder.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
 class TransformerConfig(DecoderConfig):
     """The paper's encoder and decoder."""
 
@@ -107,3 +131,27 @@ class TransformerConfig(DecoderConfig):
     def position_paths(self) -> dict[str, str]:
         encoders = {"model.encoder_position": self.encoder_position} if self.encoder_position else {}
         return super().position_paths | encoders
+
+
+@dataclasses.dataclass(frozen=True)
+class SpeechTransformerConfig(TransformerConfig):
+    family: str = setting("speech", COMPILE, FAMILY)
+
+
+@dataclasses.dataclass(frozen=True)
+class SwinConfig(BlockConfig):
+    """Width, heads and mlp_width are those of the first stage, and double in each later one."""
+
+    family: str = setting("swin", COMPILE, FAMILY)
+    depths: str = setting("2,2,6,2", COMPILE, "The blocks in each stage, between commas.")
+    patch_size: int = setting(4, COMPILE, "The side of a patch, in pixels.", least=1)
+    window_size: int = setting(7, COMPILE, "M, the side of a window, in patches.", least=1)
+
+    @property
+    def stages(self) -> list[int]:
+        return [convert("Each of model.depths", int, each) for each in self.depths.split(",")]
+
+    def check(self) -> None:
+        super().check()
+        if min(self.stages) < 1:
+            raise UserError(f"Each of model.depths must be at least 1; got {self.depths}.")

@@ -12,12 +12,12 @@ from configs.training import TrainConfig
 
 def settings(section: Section) -> Iterator[tuple[str, dataclasses.Field, Any]]:
     """The path, declaration and value of every setting in `section`."""
-    for field in dataclasses.fields(section):
+    for field in (field for field in dataclasses.fields(section) if field.name not in section.unused):
         value = getattr(section, field.name)
-        if not isinstance(value, Section):
-            yield section.prefix + field.name, field, value
-        elif field.name not in section.unused:
+        if isinstance(value, Section):
             yield from settings(value)
+        else:
+            yield section.prefix + field.name, field, value
 
 
 def values(section: Section, *roles: Role) -> dict[str, Any]:
@@ -45,9 +45,10 @@ def every_setting() -> dict[str, dataclasses.Field]:
     return found
 
 
-def to_dict(config: Config) -> dict[str, Any]:
+def to_dict(section: Section) -> dict[str, Any]:
     """Nested, as config.json holds it."""
-    return {name: value for name, value in dataclasses.asdict(config).items() if name not in config.unused}
+    used = {name: value for name, value in vars(section).items() if name not in section.unused}
+    return {name: to_dict(value) if isinstance(value, Section) else value for name, value in used.items()}
 
 
 def from_dict(given: Mapping[str, Any]) -> Config:
@@ -65,8 +66,11 @@ def from_dict(given: Mapping[str, Any]) -> Config:
 def override(config: Config, changes: Mapping[str, Any]) -> Config:
     """Another task or family keeps those of the old settings that apply to it."""
     old, new = values(config), flatten(changes)
-    if config.model.family not in _defaults({"task": new.get("task", config.task)}).families:
+    task = _defaults({"task": new.get("task", config.task)})
+    if config.model.family not in task.families:
         del old["model.family"]
+    if config.train.select_by not in task.metrics:
+        del old["train.select_by"]
     applicable = values(_defaults(old | new))
     return from_dict({path: value for path, value in old.items() if path in applicable} | new)
 

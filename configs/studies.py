@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from configs import presets
 from configs.errors import UserError
 from configs.paths import override, values
+from configs.presets import baselines, transformers
 from configs.schema import Config
 
 
@@ -16,7 +16,7 @@ class Study(NamedTuple):
 
 def _copying() -> Config:
     return override(
-        presets.quickstart(),
+        transformers.quickstart(),
         {
             "data.train": "copy:train=12:test=24",
             "model": {"family": "decoder", "decoder_layers": 2},
@@ -39,7 +39,7 @@ def positions_quick(config: Config) -> dict[str, Any]:
 
 def _scan_by_length() -> Config:
     return override(
-        presets.quickstart(),
+        transformers.quickstart(),
         {
             "data.train": "scan:cutoff=26",
             "model": {"width": 128, "mlp_width": 256, "dropout": 0.1},
@@ -76,7 +76,7 @@ def positions_lm(config: Config) -> dict[str, Any]:
 
 def _short_sentences() -> Config:
     changes = {"data": {"train": "multi30k_tok", "max_length": 20}, "decode.bleu_tokenizer": "none"}
-    return override(presets.small(), changes)
+    return override(transformers.small(), changes)
 
 
 def positions_translation(config: Config) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def lm_history(config: Config) -> dict[str, Any]:
         "RNN": {"model": recurrent | {"cell": "rnn"}},
         "LSTM": {"model": recurrent | {"cell": "lstm"}},
         "Transformer": {
-            "model": decoder | {"embedding_size": 0, "norm": "pre", "position": "alibi"},
+            "model": decoder | {"embedding_size": 0, "norm": "pre", "position": "alibi", "scale_embeddings": True},
             "data.max_length": 4 * config.data.max_length,  # It carries nothing from one window to the next.
         },
     }
@@ -136,12 +136,13 @@ def lm_history(config: Config) -> dict[str, Any]:
 
 def attention_history(config: Config) -> dict[str, Any]:
     """From a fixed context vector to the Transformer, scored by source length (Bahdanau et al., 2015, figure 2)."""
-    transformer = {"family": "transformer", "width": 128, "mlp_width": 256, "heads": 4, "norm": "pre", "dropout": 0.1}
+    transformer = {"family": "transformer", "width": 128, "mlp_width": 256, "heads": 4, "norm": "pre"}
+    transformer |= {"embedding_size": 0, "scale_embeddings": True, "encoder_layers": 2, "decoder_layers": 2}
     variants = {
         "no attention": {"model": {"cell": "gru", "context": "every_step"}},
         "Bahdanau": {"model": {"cell": "gru", "context": "bahdanau"}},
         "Luong": {"model": {"cell": "lstm", "context": "luong"}},
-        "Transformer": {"model": transformer | {"embedding_size": 0, "encoder_layers": 2, "decoder_layers": 2}},
+        "Transformer": {"model": transformer},
     }
     return {"variants": variants, "seeds": 3, "baseline": "no attention", "lengths": [10, 13, 16, 20]}
 
@@ -155,10 +156,10 @@ STUDIES = {
     for config, settings in (
         (_copying, positions_quick),
         (_scan_by_length, positions_scan),
-        (presets.lm_small, positions_lm),
+        (transformers.lm_small, positions_lm),
         (_short_sentences, positions_translation),
-        (presets.base, paper_table3),
-        (presets.ptb_feedforward, lm_history),
-        (presets.multi30k_luong, attention_history),
+        (transformers.base, paper_table3),
+        (baselines.ptb_feedforward, lm_history),
+        (baselines.multi30k_luong, attention_history),
     )
 }

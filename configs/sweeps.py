@@ -130,6 +130,7 @@ class Sweep:
         if self.trials and not self.tune:
             raise UserError("--trials needs something to search, such as --over=optim.lr=1e-4..1e-2:log.")
         check_metric(self.metric, self.config)
+        self.config.check_lengths(self.lengths)
 
     def _check_points(self) -> None:
         sizes = {path: 2 if isinstance(axis, Range) else len(axis) for path, axis in self.over.items()}

@@ -6,6 +6,9 @@ from typing import ClassVar, Literal
 from configs.errors import UserError
 from configs.fields import COMPILE, FREE, MEMBER, Section, setting
 
+# The train.init_from of a preset that only makes sense on trained weights.
+A_RUN = "(a run)"
+
 
 @dataclasses.dataclass(frozen=True)
 class OptimConfig(Section):
@@ -26,6 +29,7 @@ class OptimConfig(Section):
     beta2: float = setting(0.98, COMPILE, "The decay of Adam's second moment.", below=1)
     epsilon: float = setting(1e-9, COMPILE, "Added to Adam's denominator.", least=1e-30)
     clip_norm: float = setting(0.0, MEMBER, "The largest global norm of the gradient; 0 clips nothing.")
+    freeze: str = setting("", COMPILE, "Parts that are not trained, between commas: embedding,encoder/layers_[0-5].")
     average_decay: float = setting(
         0.0,
         COMPILE,
@@ -49,7 +53,7 @@ class TrainConfig(Section):
     prefix: ClassVar[str] = "train."
 
     steps: int = setting(100_000, FREE, "The number of updates.", least=1)
-    batch_tokens: int = setting(24576, COMPILE, "Target slots in each update, over all devices.", least=1)
+    batch_tokens: int = setting(24576, COMPILE, "Target slots, or images to classify, in each update.", least=1)
     accumulation: int = setting(0, FREE, "Compute each batch in this many parts, to save memory; 0 suits the device.")
     rematerialize: bool = setting(
         False, FREE, "Compute each layer again in the backward pass. Less memory, for about a third more work."
@@ -59,9 +63,7 @@ class TrainConfig(Section):
     eval_every: int = setting(1500, FREE, "Steps between validations. Each also saves a checkpoint.", least=1)
     checkpoint_every: int = setting(1500, FREE, "Steps between checkpoints.", least=1)
     keep_checkpoints: int = setting(5, FREE, "How many of the latest checkpoints stay, beside the best.", least=1)
-    select_by: Literal["loss", "bleu", "chrf", "exact_match"] = setting(
-        "loss", MEMBER, "The validation score that picks the best checkpoint."
-    )
+    select_by: str = setting("loss", MEMBER, "The validation score that picks the best checkpoint: one of the task's.")
     patience: int = setting(0, FREE, "Stop after this many validations without a new best; 0 never stops early.")
     init_from: str = setting("", MEMBER, "A run directory whose best weights and tokeniser start this run.")
     precision: Literal["auto", "bfloat16", "float32"] = setting(

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from configs.models import DecoderConfig
+from configs.models import BlockConfig
 from model.cache import Cache, Memory
 from model.compute import Compute
 from model.dropout import Noise, dropout
@@ -45,7 +45,7 @@ def head_product(left: jax.Array, right: jax.Array, dtype: jax.typing.DTypeLike 
 class MultiHeadAttention(nn.Module):
     """Concat(head_1, ..., head_h) W^O, where head_i = Attention(Q W_i^Q, K W_i^K, V W_i^V)."""
 
-    config: DecoderConfig
+    config: BlockConfig
     compute: Compute
 
     def setup(self) -> None:

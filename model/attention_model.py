@@ -1,4 +1,4 @@
-"""What the Transformer and a decoder alone share: the decoder, and the stacks' positional encodings."""
+"""What the models made of the Transformer's blocks share: their stacks' positional encodings, and a decoder."""
 
 from typing import Any
 
@@ -6,43 +6,24 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from configs.models import DecoderConfig
+from configs.models import BlockConfig, DecoderConfig
 from model.decoder import Decoder, DecoderState
 from model.encoding import Encoding, make_encoding
+from model.family import Family
 from model.linear import Linear
 from model.positions.base import Site
 from model.token_model import TokenModel
 
 
-class AttentionModel(TokenModel):
-    config: DecoderConfig
-
-    has_output_bias = False
-
-    def setup(self) -> None:
-        super().setup()
-        self.from_embedding = Linear(self.config.width)
-        self.decoder = Decoder(self.config, self.compute, self.encodings()["decoder"])
-
-    def embed(self, role: str, tokens: jax.Array) -> jax.Array:
-        x = super().embed(role, tokens)
-        return x if x.shape[-1] == self.config.width else self.from_embedding(x)
-
-    def extend(
-        self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array
-    ) -> tuple[jax.Array, DecoderState]:
-        x_BND, state = self.decoder.extend(state, self.embed("target", tokens_BN), parents_BN)
-        return self.logits(x_BND), state
-
+class WithPositions(Family):
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:
         """Each stack's positional encoding, by the stack's name."""
         raise NotImplementedError
 
     @nn.nowrap
-    def make_encoding(self, spec: str, layers: int, causal: bool, trained_length: int, max_length: int) -> Encoding:
-        c = self.config
-        site = Site(c.width, c.heads, c.key_heads, c.d_k, c.d_v, layers, causal, trained_length, max_length)
+    def make_encoding(self, c: BlockConfig, spec: str, layers: int, causal: bool, *lengths: int) -> Encoding:
+        site = Site(c.width, c.heads, c.key_heads, c.d_k, c.d_v, layers, causal, *lengths)
         return make_encoding(spec, site, self.own_positions)
 
     @nn.nowrap
@@ -51,7 +32,34 @@ class AttentionModel(TokenModel):
         limits = {stack: encoding.position.limits for stack, encoding in self.encodings().items()}
 
         def clamp(path: tuple[Any, ...], x: jax.Array) -> jax.Array:
-            stack, owner, name = path[0].key, path[1].key, path[-1].key
-            return jnp.clip(x, *limits[stack][name]) if owner.startswith("position_") and name in limits[stack] else x
+            stack, owner, name = path[0].key, path[1:] and path[1].key, path[-1].key
+            is_limited = name in limits.get(stack, ()) and owner.startswith("position_")
+            return jnp.clip(x, *limits[stack][name]) if is_limited else x
 
         return jax.tree.map_with_path(clamp, params)
+
+
+class AttentionModel(TokenModel, WithPositions):
+    has_output_bias = False
+
+    def setup(self) -> None:
+        super().setup()
+        self.from_embedding = Linear(self.config.width)
+
+    def embed(self, role: str, tokens: jax.Array) -> jax.Array:
+        x = super().embed(role, tokens)
+        return x if x.shape[-1] == self.config.width else self.from_embedding(x)
+
+
+class WithDecoder(AttentionModel):
+    config: DecoderConfig
+
+    def setup(self) -> None:
+        super().setup()
+        self.decoder = Decoder(self.config, self.compute, self.encodings()["decoder"])
+
+    def extend(
+        self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array
+    ) -> tuple[jax.Array, DecoderState]:
+        x_BND, state = self.decoder.extend(state, self.embed("target", tokens_BN), parents_BN)
+        return self.logits(x_BND), state

@@ -1,11 +1,13 @@
 """One layer of either stack: sections 3.1 and 3.3 of Vaswani et al. (2017)."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 
-from configs.models import DecoderConfig
+from configs.models import BlockConfig
 from model.attention import MultiHeadAttention
 from model.cache import Cache, Memory
 from model.compute import Compute
@@ -15,6 +17,14 @@ from model.linear import Linear
 from model.placement import Placement
 from model.sequences import Mask
 
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "relu": relu,
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu_tanh": functools.partial(nn.gelu, approximate=True),
+    "swiglu": nn.silu,
+    "geglu": functools.partial(nn.gelu, approximate=True),
+}
+
 
 class Source(NamedTuple):
     """What a block cross-attends to."""
@@ -23,31 +33,30 @@ class Source(NamedTuple):
     mask: Mask
 
 
-def make_norm(config: DecoderConfig, compute: Compute) -> nn.Module:
-    return (nn.RMSNorm if config.norm_type == "rms" else nn.LayerNorm)(epsilon=1e-5, dtype=compute.dtype)
+def make_norm(config: BlockConfig, compute: Compute, name: str | None = None) -> nn.Module:
+    kind = nn.RMSNorm if config.norm_type == "rms" else nn.LayerNorm
+    return kind(epsilon=config.norm_epsilon, dtype=compute.dtype, name=name)
 
 
 class FeedForward(nn.Module):
-    """max(0, x W_1 + b_1) W_2 + b_2, equation 2; or that with GELU; or SwiGLU (Shazeer, 2020)."""
+    """max(0, x W_1 + b_1) W_2 + b_2, equation 2; or that with GELU; or a gated unit (Shazeer, 2020)."""
 
-    config: DecoderConfig
+    config: BlockConfig
 
     @nn.compact
     def __call__(self, x_BTD: jax.Array) -> jax.Array:
-        hidden_BTF = Linear(self.config.mlp_width, name="hidden")(x_BTD)
-        if self.config.activation == "swiglu":
-            hidden_BTF *= nn.silu(Linear(self.config.mlp_width, name="gate")(x_BTD))
+        hidden_BTF, activate = Linear(self.config.mlp_width, name="hidden")(x_BTD), ACTIVATIONS[self.config.activation]
+        if self.config.activation.endswith("glu"):
+            hidden_BTF *= activate(Linear(self.config.mlp_width, name="gate")(x_BTD))
         else:
-            hidden_BTF = (
-                relu(hidden_BTF) if self.config.activation == "relu" else nn.gelu(hidden_BTF, approximate=False)
-            )
+            hidden_BTF = activate(hidden_BTF)
         return Linear(self.config.width, name="output")(hidden_BTF)
 
 
 class Residual(nn.Module):
     """Post-norm is the paper's LayerNorm(x + Dropout(Sublayer(x))). Pre-norm is x + Dropout(Sublayer(LayerNorm(x)))."""
 
-    config: DecoderConfig
+    config: BlockConfig
     compute: Compute
 
     def setup(self) -> None:
@@ -66,7 +75,7 @@ class Residual(nn.Module):
 class Block(nn.Module):
     """Self-attention, cross-attention if there is a source, and the MLP, each inside a residual connection."""
 
-    config: DecoderConfig
+    config: BlockConfig
     compute: Compute
 
     def setup(self) -> None:

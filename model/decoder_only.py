@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from model.attention_model import AttentionModel
+from model.attention_model import WithDecoder
 from model.decoder import DecoderState
 from model.encoding import Encoding
 from model.positions.remapping import Draw
@@ -14,7 +14,7 @@ from model.sequences import Sequences, join
 from model.stack import Chance
 
 
-class DecoderOnly(AttentionModel):
+class DecoderOnly(WithDecoder):
     def outputs(self, source: Sequences | None, target: Sequences, chance: Chance, carry: Any) -> tuple[jax.Array, Any]:
         text, slots_BT = (target, None) if source is None else join(source, target)
         x_BTD, _ = self.decoder(self.embed("target", text.tokens), text.positions, text.segments, None, chance)
@@ -31,7 +31,9 @@ class DecoderOnly(AttentionModel):
     def encodings(self) -> dict[str, Encoding]:
         config, (source, target, allowed) = self.config, self.lengths
         both = allowed * (2 if source else 1)
-        return {"decoder": self.make_encoding(config.position, config.decoder_layers, True, source + target, both)}
+        return {
+            "decoder": self.make_encoding(config, config.position, config.decoder_layers, True, source + target, both)
+        }
 
     @nn.nowrap
     def max_lengths(self) -> tuple[float, float, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from configs.errors import UserError, unknown
 from configs.fields import convert
-from model.positions import POSITIONS
+from model.positions import IMAGE_POSITIONS, POSITIONS
 from model.positions.base import Position, Site
 from model.positions.remapping import Remapping
 
@@ -54,7 +54,7 @@ def parse(spec: str, own: Own = ()) -> tuple[Any, dict[str, Any]]:
     """The class that `spec` names, and its settings in their declared types."""
     outer, wraps, inner = spec.partition(":of=")
     name, *assignments = outer.split(":")
-    table = POSITIONS | {each: kind for kind in own for each in names_of(kind)}
+    table = POSITIONS | IMAGE_POSITIONS | {each: kind for kind in own for each in names_of(kind)}
     if name not in table:
         raise unknown("positional encoding", name, table)
     inherited = {field.name for field in dataclasses.fields(Position)}

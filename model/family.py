@@ -22,13 +22,17 @@ class Lengths(NamedTuple):
 
 
 class Family(nn.Module):
-    """`__call__(source, target)` gives logits. A family with gradients also has `losses`, and one without has `fit`."""
+    """One that writes text has all of these methods, and `losses` or, without gradients, `fit`.
+
+    Its `__call__(source, target)` gives logits. That of any other family gives vectors, for one of its heads.
+    """
 
     config: ModelConfig
     vocab_size: int
     lengths: Lengths
     compute: Compute = Compute()
     own_positions: Own = ()
+    classes: int = 0  # If the task classifies.
 
     # Whether it computes one position after another, and so is fastest on many short rows.
     is_sequential: ClassVar[bool] = False

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from configs.models import DecoderConfig
+from configs.models import BlockConfig
 from model.bias import position_bias
 from model.block import Block, Source, make_norm
 from model.cache import Cache, Memory
@@ -23,16 +23,17 @@ Chance = Noise | Draw | None
 
 
 class Stack(nn.Module):
-    config: DecoderConfig
+    config: BlockConfig
     compute: Compute
     encoding: Encoding
+    normalizes_input: bool = False  # As BERT does.
 
     def setup(self) -> None:
         position = self.encoding.position
         copies = 1 if position.layer_shared else position.site.layers
         self.positions = [position.clone(parent=self, name=f"position_{index}") for index in range(copies)]
         self.layers = [Block(self.config, self.compute) for _ in range(position.site.layers)]
-        self.norm = make_norm(self.config, self.compute)
+        self.input_norm, self.norm = make_norm(self.config, self.compute), make_norm(self.config, self.compute)
 
     def position_ids(self, positions_BT: jax.Array, segments_BT: jax.Array, chance: Chance) -> jax.Array:
         """The positions that the encoding's hooks see."""
@@ -59,7 +60,9 @@ class Stack(nn.Module):
         consecutive = not caches and self.encoding.remapping is None and self.compute.attention != "plain"
         biases = [position_bias(position, ids_BT, key_ids_BS, consecutive) for position in self.positions]
 
-        x_BTD = dropout(self.positions[0].embed(x_BTD, ids_BT).astype(self.compute.dtype), noise, self.path)
+        x_BTD = self.positions[0].embed(x_BTD, ids_BT)
+        x_BTD = self.input_norm(x_BTD) if self.normalizes_input else x_BTD
+        x_BTD = dropout(x_BTD.astype(self.compute.dtype), noise, self.path)
 
         def through(stack: Stack, x_BTD: jax.Array, index: int) -> tuple[jax.Array, Memory]:
             own = index % len(biases)

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from configs.models import NeuralConfig
+from configs.models import TokenConfig
 from model.dropout import Noise
 from model.embedding import Embedding
 from model.family import Family
-from model.kernels.chunked_loss import summed_losses
+from model.kernels.chunked_loss import Layer, summed_losses
 from model.kernels.cross_entropy import Losses, lean_cross_entropy, plain_cross_entropy
 from model.linear import Linear
 from model.sequences import Sequences
@@ -19,7 +19,7 @@ from model.stack import Chance
 
 
 class TokenModel(Family):
-    config: NeuralConfig
+    config: TokenConfig
 
     table_roles: ClassVar[tuple[str, ...]] = ("target", "output")
     has_output_bias: ClassVar[bool] = True
@@ -57,13 +57,15 @@ class TokenModel(Family):
         carry: Any,
     ) -> tuple[Losses, Any]:
         """The smoothed loss and the negative log-likelihood, each summed over the target's tokens."""
-        (x_BTD, carry), real_BT = self.outputs(source, target, noise, carry), target.segments > 0
+        x_BTD, carry = self.outputs(source, target, noise, carry)
+        return self.summed_losses(x_BTD, labels_BT, target.segments > 0, smoothing), carry
+
+    def summed_losses(self, x_BTD: jax.Array, labels_BT: jax.Array, real_BT: jax.Array, smoothing: Any) -> Losses:
         if self.compute.attention == "plain":
             smoothed_BT, nll_BT = plain_cross_entropy(self.logits(x_BTD), labels_BT, smoothing)
-            return (smoothed_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)), carry
-        x_NE, layer = self._for_softmax(x_BTD.reshape(real_BT.size, -1)), (self.tables["output"](), self.bias_V)
-        sums = summed_losses(x_NE, layer, labels_BT.ravel(), real_BT.ravel(), smoothing, self.compute.most_logits)
-        return sums, carry
+            return smoothed_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)
+        x_NE, most = self.for_softmax(x_BTD.reshape(real_BT.size, -1)), self.compute.most_logits
+        return summed_losses(x_NE, self.output_layer(), labels_BT.ravel(), real_BT.ravel(), smoothing, most)
 
     def token_losses(
         self, source: Sequences | None, target: Sequences, labels_BT: jax.Array, chance: Chance, carry: Any
@@ -77,10 +79,13 @@ class TokenModel(Family):
         return jnp.take(self.tables[role](), tokens, axis=0) * (config.d_embedding**0.5 if is_scaled else 1.0)
 
     def logits(self, x_BTD: jax.Array) -> jax.Array:
-        x_BTE = self._for_softmax(x_BTD)
-        table_VE = self.tables["output"]().astype(x_BTE.dtype)
-        logits_BTV = jnp.einsum("BTE,VE->BTV", x_BTE, table_VE, preferred_element_type=jnp.float32)
-        return logits_BTV if self.bias_V is None else logits_BTV + self.bias_V
+        x_BTE, (table_VE, bias_V) = self.for_softmax(x_BTD), self.output_layer()
+        logits_BTV = jnp.einsum("BTE,VE->BTV", x_BTE, table_VE.astype(x_BTE.dtype), preferred_element_type=jnp.float32)
+        return logits_BTV if bias_V is None else logits_BTV + bias_V
+
+    @nn.nowrap
+    def output_layer(self) -> Layer:
+        return self.tables["output"](), self.bias_V
 
     @nn.nowrap
     def table_names(self) -> dict[str, str]:
@@ -100,7 +105,7 @@ class TokenModel(Family):
         return params | tables
 
     @nn.nowrap
-    def _for_softmax(self, x: jax.Array) -> jax.Array:
+    def for_softmax(self, x: jax.Array) -> jax.Array:
         config = self.config
         x = x if x.shape[-1] == config.d_embedding else self.to_embedding(x)
         return x * config.d_embedding**-0.5 if config.word_vectors and config.tie_embeddings else x

@@ -1,12 +1,12 @@
 """The encoder-decoder of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 
 from configs.models import TransformerConfig
-from model.attention_model import AttentionModel
+from model.attention_model import WithDecoder
 from model.decoder import DecoderState, Encoded
 from model.encoder import Encoder
 from model.encoding import Encoding
@@ -15,10 +15,10 @@ from model.sequences import Sequences
 from model.stack import Chance
 
 
-class Transformer(AttentionModel):
+class Transformer(WithDecoder):
     config: TransformerConfig
 
-    table_roles = ("source", "target", "output")
+    table_roles: ClassVar[tuple[str, ...]] = ("source", "target", "output")
 
     def setup(self) -> None:
         super().setup()
@@ -29,8 +29,11 @@ class Transformer(AttentionModel):
         return self.decoder(x_BTD, target.positions, target.segments, self.encode(source, chance), chance)[0], carry
 
     def encode(self, source: Sequences, chance: Chance = None) -> Encoded:
-        x_BSD = self.encoder(self.embed("source", source.tokens), source.positions, source.segments, chance)
+        x_BSD = self.encoder(self.embed_source(source), source.positions, source.segments, chance)
         return self.decoder.read_source(x_BSD, source.segments)
+
+    def embed_source(self, source: Sequences) -> jax.Array:
+        return self.embed("source", source.tokens)
 
     def start(
         self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None, free: int | None = None
@@ -43,8 +46,8 @@ class Transformer(AttentionModel):
         config, (source, target, allowed) = self.config, self.lengths
         encoders = config.encoder_position or config.position
         return {
-            "decoder": self.make_encoding(config.position, config.decoder_layers, True, target, allowed),
-            "encoder": self.make_encoding(encoders, config.encoder_layers, False, source, allowed),
+            "decoder": self.make_encoding(config, config.position, config.decoder_layers, True, target, allowed),
+            "encoder": self.make_encoding(config, encoders, config.encoder_layers, False, source, allowed),
         }
 
     @nn.nowrap

@@ -29,6 +29,13 @@ def define_trust_code(parsed: flags.FlagValues) -> None:
     )
 
 
+def define_init_from(parsed: flags.FlagValues) -> None:
+    meaning = (
+        "A run to fine-tune. Its architecture replaces the config's, and its weights and tokeniser start this run."
+    )
+    flags.DEFINE_string("init_from", None, meaning, flag_values=parsed)
+
+
 def define_cluster(parsed: flags.FlagValues) -> None:
     automatic = "slurm, tpu or gke: join the other processes of this job, which that system describes."
     flags.DEFINE_string("cluster", None, automatic, flag_values=parsed)

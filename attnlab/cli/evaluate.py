@@ -1,4 +1,4 @@
-"""Scores a trained run: loss and perplexity, with BLEU, chrF and exact match, or with bits per byte.
+"""Scores a trained run: its loss, and its task's own scores, such as BLEU, bits per byte or accuracy.
 
     attnlab-eval --workdir=runs/mine
     attnlab-eval --workdir=runs/mine --data=test.en,test.de --checkpoint=average:3 --output=hyp.de --json
@@ -31,7 +31,7 @@ def main() -> None:
     flags.DEFINE_string(
         "plot", None, "The .png, .pdf or .svg of --lengths; by default in the run's directory.", flag_values=parsed
     )
-    flags.DEFINE_string("output", None, "Write the translations to this file, one a line.", flag_values=parsed)
+    flags.DEFINE_string("output", None, "Write the predictions to this file, one a line.", flag_values=parsed)
     flags.DEFINE_bool("json", False, "Print the scores as one JSON object.", flag_values=parsed)
     command.define_cluster(parsed)
 
@@ -46,7 +46,9 @@ def main() -> None:
             return
         print(json.dumps(scores) if parsed.json else score_table({parsed.data: scores}))
         if output:
-            output.write_text("".join(f"{line}\n" for line in outputs), encoding="utf-8", newline="\n")
+            output.write_text(
+                "".join(f"{trained.one_line(run, each)}\n" for each in outputs), encoding="utf-8", newline="\n"
+            )
         if lengths:
             from attnlab.messages import say
             from attnlab.plots import draw_lengths
@@ -60,16 +62,16 @@ def main() -> None:
 
 def _output_path(name: str, data: str, run: Any) -> Path:
     """Refuses, before any decoding, a file that cannot be written or that the scores depend on."""
-    from attnlab.data.sources import open_source
+    from attnlab.data.sources import files_behind
     from attnlab.runs.directory import RUN_FILES
 
     path = Path(name).expanduser()
-    if run.config.task != "translation":
-        raise UserError(f"--output writes translations, and this run's task is {run.config.task}.")
+    if not run.task.has_outputs:
+        raise UserError(f"--output writes predictions, and scoring task={run.config.task} makes none.")
     if path.is_dir() or not path.parent.is_dir():
         raise UserError(f"--output: cannot write a file at {path}.")
     inputs = [run.directory.path / file for file in RUN_FILES]
-    inputs += () if data in ("valid", "test") else open_source(data, "test").files
+    inputs += () if data in ("valid", "test") else files_behind(data)
     if path.exists() and any(file.exists() and file.samefile(path) for file in inputs):
         raise UserError(f"--output would overwrite {path}, which is an input.")
     return path

@@ -1,4 +1,4 @@
-r"""Translates or continues standard input: one line out for each line in.
+r"""Writes one line of prediction for each line of standard input: a text, two between a tab, or a file's path.
 
     attnlab-predict --workdir=runs/mine --beam=4 < in.en > out.de
     echo "ROMEO:" | attnlab-predict --workdir=runs/lm --temperature=0.8 --top_p=0.95 --seed=1 --max_tokens=200
@@ -17,10 +17,6 @@ from absl import flags
 from attnlab.cli import command, trained
 from attnlab.data.lines import decode_lines
 
-# Enough to sort into full batches of like lengths, and few enough for memory to stay flat on any input.
-_CHUNK_LINES = 8192
-# The backslash, and everything that any reader takes for the end of a line.
-_ESCAPES = {ord(character): ascii(character)[1:-1] for character in "\\\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"}
 # JSON lets these stand, but a reader or a terminal may obey them.
 _JSON_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
@@ -32,9 +28,8 @@ def main() -> None:
 
     def predict() -> None:
         run = trained.load(parsed)
-        escapes = _ESCAPES if run.task.outputs_have_line_breaks else {}
         lines = decode_lines(sys.stdin.buffer, "Standard input", parsed.encoding)
-        first_line, chunk_lines = 1, 1 if sys.stdin.isatty() else _CHUNK_LINES
+        first_line, chunk_lines = 1, 1 if sys.stdin.isatty() else run.task.inputs_at_once
         while chunk := list(itertools.islice(lines, chunk_lines)):
             if parsed.tokens:
                 shown = [
@@ -42,7 +37,7 @@ def main() -> None:
                 ]
             else:
                 outputs = run.predict(chunk, first_line=first_line)
-                shown = [json.dumps(each) if parsed.json else each.translate(escapes) for each in outputs]
+                shown = [json.dumps(each) if parsed.json else trained.one_line(run, each) for each in outputs]
             print(*shown, sep="\n", flush=True)
             first_line += len(chunk)
 

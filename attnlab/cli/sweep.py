@@ -23,7 +23,7 @@ from configs.axes import SETTINGS
 from configs.errors import UserError
 from configs.studies import STUDIES
 
-_TRAINING_ONLY = ("config", "over", "seeds", "trials", "workers", "group_size", "slurm", "dry_run")
+_TRAINING_ONLY = ("config", "init_from", "over", "seeds", "trials", "workers", "group_size", "slurm", "dry_run")
 
 
 def main() -> None:
@@ -57,6 +57,7 @@ def _sweep(parsed: flags.FlagValues, workdir: str, analysis: dict[str, Any], typ
     described = make_sweep(
         stored if stored.is_file() and not parsed.config else command.required(parsed, "config"),
         command.given(parsed, "config."),
+        init_from=parsed.init_from,
         trust_code=parsed.trust_code,
         over=_assignments("over", parsed.over or []),
         seeds=parsed.seeds,
@@ -150,6 +151,7 @@ def _define_flags() -> flags.FlagValues:
     ]
     for define, name, default, meaning in own:
         define(name, default, meaning, flag_values=parsed)
+    command.define_init_from(parsed)
     command.define_trust_code(parsed)
     command.define_settings(parsed, SETTINGS)
     return parsed

@@ -3,6 +3,7 @@
     attnlab-train --config=quickstart --workdir=runs/first
     attnlab-train --config=small --config.data.train=train.en,train.de --workdir=runs/mine
     attnlab-train --config=lm_small --config.data.train=book.txt --config.model.position=rope --workdir=runs/lm
+    attnlab-train --config=sst2_bert --init_from=runs/bert --workdir=runs/sentiment
 
 With --config, this text shows only that config's settings, with their values.
 """
@@ -27,13 +28,16 @@ def main() -> None:
     flags.DEFINE_bool("json", False, "Print the final scores as one JSON object.", flag_values=parsed)
     flags.DEFINE_bool("dry_run", False, "Check the run and print its cost. Train nothing.", flag_values=parsed)
     flags.DEFINE_bool("profile", False, "Trace a few steps, and say where their time went.", flag_values=parsed)
+    command.define_init_from(parsed)
     command.define_cluster(parsed)
     command.define_trust_code(parsed)
     command.define_settings(parsed, every_setting())
 
     def config() -> Config:
         changes = command.given(parsed, "config.")
-        return attnlab.make_config(command.required(parsed, "config"), changes, trust_code=parsed.trust_code)
+        return attnlab.make_config(
+            command.required(parsed, "config"), changes, init_from=parsed.init_from, trust_code=parsed.trust_code
+        )
 
     def show_only_the_configs_settings() -> None:
         if not parsed.config:

@@ -10,6 +10,8 @@ from configs.fields import checked
 from configs.paths import every_setting
 
 _DECODE = {path: field for path, field in every_setting().items() if path.startswith("decode.")}
+# The backslash, and everything that any reader takes for the end of a line.
+_ESCAPES = {ord(character): ascii(character)[1:-1] for character in "\\\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"}
 
 
 def define_flags() -> flags.FlagValues:
@@ -33,3 +35,7 @@ def load(parsed: flags.FlagValues) -> Any:
     for name, value in decode.items():  # Refuses a bad value before JAX is imported.
         checked(f"decode.{name}", _DECODE[f"decode.{name}"], value)
     return attnlab.load(workdir, parsed.checkpoint, position=parsed.position, trust_code=parsed.trust_code, **decode)
+
+
+def one_line(run: Any, output: str) -> str:
+    return output.translate(_ESCAPES) if run.task.outputs_have_line_breaks else " ".join(output.splitlines())

@@ -7,13 +7,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from attnlab.data.packing import pack
+from attnlab.data.packing import Layout, pack
 from attnlab.data.token_arrays import TokenArray
 from model.sequences import Sequences
 
 
 class Batches(Protocol):
     shapes: list[tuple[int, int]]  # The rows, and the target slots in a row, of each shape that occurs.
+    weight: int = 1  # About how many positions are computed for each target slot.
 
     def shape_of(self, step: int) -> int: ...
 
@@ -45,11 +46,12 @@ class Epochs:
 class PackedBatches(Batches):
     """Examples are shuffled and packed into rows once. Every epoch then visits every row, in an order of its own."""
 
-    def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int, short_rows: bool = False) -> None:
+    def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int, layout: Layout = "usual") -> None:
         self._sides = sides
-        self.groups = pack(sides, batch_tokens, short_rows)
+        self.groups = pack(sides, batch_tokens, layout)
         self.shapes = [(max(1, batch_tokens // rows.slots[-1]), rows.slots[-1]) for rows in self.groups]
-        self._epochs = self._shuffled(seed)
+        self.weight = max(1, self.groups[0].slots[0] // self.groups[0].slots[-1])
+        self._seed, self._epochs = seed, self._shuffled(seed)
         batches = [len(rows) / size for rows, (size, _) in zip(self.groups, self.shapes, strict=True)]
         self.steps_per_epoch = sum(batches)
         self._long_share = sum(batches[1:]) / sum(batches)
@@ -71,7 +73,7 @@ class PackedBatches(Batches):
 
     def with_seed(self, seed: int) -> "PackedBatches":
         other = copy.copy(self)
-        other._epochs = self._shuffled(seed)
+        other._seed, other._epochs = seed, self._shuffled(seed)
         return other
 
     def describe(self) -> str:
@@ -97,7 +99,7 @@ class WindowBatches(Batches):
     _what, _first_position = "windows of", 0
 
     def __init__(self, documents: TokenArray, start_token: int, length: int, batch_tokens: int, seed: int) -> None:
-        self._documents, self._start_token, self._seed = documents, start_token, seed
+        self._documents, self._start_token, self._seed, self._length = documents, start_token, seed, length
         self.shapes = [(max(1, batch_tokens // length), length)]
         self._windows = len(documents.tokens) // length
         self._epochs = Epochs(self._windows, seed, 0)
@@ -116,16 +118,17 @@ class WindowBatches(Batches):
         return Sequences(inputs, positions, segments), tokens[at].astype(np.int32)
 
     def with_seed(self, seed: int) -> "WindowBatches":
-        rows, length = self.shapes[0]
-        return type(self)(self._documents, self._start_token, length, rows * length, seed)
+        other = copy.copy(self)
+        other._seed, other._epochs = seed, Epochs(self._windows, seed, 0)
+        return other
 
     def describe(self) -> str:
         rows, length = self.shapes[0]
         return f"{rows} {self._what} {length} tokens; {self._windows / rows:,.1f} steps an epoch"
 
     def _firsts(self, step: int) -> np.ndarray:
-        rows, length = self.shapes[0]
-        return np.concatenate([windows * length + self._offset(n) for n, windows in self._epochs.take(step, rows)])
+        taken = self._epochs.take(step, self.shapes[0][0])
+        return np.concatenate([windows * self._length + self._offset(epoch) for epoch, windows in taken])
 
     def _offset(self, epoch: int) -> int:
         return int(np.random.default_rng([self._seed, 1, epoch]).integers(len(self._documents.tokens)))

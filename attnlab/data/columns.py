@@ -1,24 +1,59 @@
-"""Which two fields of a table are the source and the target."""
+"""Which fields of a table are the inputs and the output."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from configs.errors import UserError
 
-_SOURCE_NAMES = {"source", "src", "input", "question", "original", "source_text", "input_text"}
-_TARGET_NAMES = {"target", "tgt", "trg", "output", "answer", "translation", "reference", "target_text", "output_text"}
 _OTHER_NAMES = """
     id text sentence ar cs de en es fi fr hi it ja ko nl pl pt ro ru sv tr uk vi zh cmn deu eng fra jpn rus spa zho
     arabic chinese czech dutch english finnish french german hindi italian japanese korean polish portuguese romanian
     russian spanish swedish turkish ukrainian vietnamese
 """
-_HEADER_NAMES = _SOURCE_NAMES | _TARGET_NAMES | set(_OTHER_NAMES.split())
+_ROW_NUMBERS = ("", "id", "idx", "index", "unnamed:_0")
+
+
+class Scheme(NamedTuple):
+    """What a task wants of a table: one input or two, and then an output."""
+
+    what: str
+    inputs: str  # The usual names of each, between spaces.
+    outputs: str
+    most_inputs: int = 1
+    has_lists: bool = False  # In JSON, an input may be a list of sentences, and an output a list of alternatives.
+    otherwise: str = ""  # Advice for a file that is no table.
+
+
+_SOURCES = "source src input question original source_text input_text"
+_TARGETS = "target tgt trg output answer translation reference target_text output_text"
+PAIRS = Scheme("source and target", _SOURCES, _TARGETS, otherwise=" Give two aligned files as SOURCE,TARGET.")
+SUMMARIES = Scheme(
+    "document and summary",
+    f"{_SOURCES} article document dialogue text",
+    f"{_TARGETS} summary summaries highlights tldr references",
+    has_lists=True,
+    otherwise=PAIRS.otherwise,
+)
+MEDIA = Scheme(
+    "file and text",
+    "path file filename file_name audio wav wav_filename audio_filepath image image_path source",
+    "text sentence transcript transcription caption captions target",
+    has_lists=True,
+)
+LABELS = Scheme(
+    "text, or two texts, and label",
+    "text sentence review tweet premise hypothesis question text1 text2 text_a text_b sentence1 sentence2 "
+    "question1 question2",
+    "label labels class category sentiment polarity target gold_label is_duplicate",
+    most_inputs=2,
+)
 
 
 class Choice(NamedTuple):
     columns: tuple[str | int, ...] = ()
-    # The names of the two columns that were trained on. A header that has both is read by them, in whatever order.
+    # The names of the columns that were trained on. A header that has them all is read by them, in whatever order.
     trained: tuple[str, ...] = ()
+    scheme: Scheme = PAIRS
 
     @property
     def names(self) -> set[str]:
@@ -29,37 +64,41 @@ class Choice(NamedTuple):
 
 
 class Table(NamedTuple):
-    pairs: Iterator[tuple[str, str]]
-    names: tuple[str, ...] = ()  # Of the source's and the target's columns, if they have any.
+    rows: Iterator[tuple[str, ...]]
+    names: tuple[str, ...] = ()  # Of the chosen columns, if they have any.
 
 
 def normal(name: str) -> str:
     return "_".join(name.casefold().replace("-", " ").split())
 
 
-def parse(columns: str) -> tuple[str | int, ...]:
-    """`data.columns` as two names or indices, or as nothing if it is empty."""
+def parse(columns: str, scheme: Scheme = PAIRS) -> tuple[str | int, ...]:
+    """`data.columns` as names or indices, or as nothing if it is empty."""
     if not columns:
         return ()
     parts = [part.strip() for part in columns.split(",")]
-    if len(parts) != 2 or not all(parts):
-        raise UserError(f"data.columns must give a source and a target, such as en,de or 1,0; got {columns!r}.")
+    if not 0 < len(parts) - 1 <= scheme.most_inputs or not all(parts):
+        raise UserError(f"data.columns must give the {scheme.what}, such as en,de or 1,0; got {columns!r}.")
     return tuple(int(part) if part.isdecimal() and len(part) < 9 else normal(part) for part in parts)
 
 
 def is_header(cells: Sequence[str], choice: Choice) -> bool:
     """Whether a row holds the chosen names or, where none are chosen, two that columns usually have."""
     names = {normal(cell) for cell in cells}
-    return choice.follows_training(names) or (choice.names <= names if choice.names else len(names & _HEADER_NAMES) > 1)
+    inputs, outputs = set(choice.scheme.inputs.split()), set(choice.scheme.outputs.split())
+    if choice.follows_training(names) or choice.names:
+        return choice.follows_training(names) or choice.names <= names
+    has_label = choice.scheme is LABELS and len(cells) > 1 and bool(names & outputs)
+    return has_label or len(names & (inputs | outputs | set(_OTHER_NAMES.split()))) > 1
 
 
-def find(header: Sequence[str], choice: Choice, name: str) -> tuple[int, int]:
-    """The indices of the source and the target under `header`."""
+def find(header: Sequence[str], choice: Choice, name: str) -> tuple[int, ...]:
+    """The indices of the inputs and the output under `header`."""
     names = [normal(cell) for cell in header]
     listing = f"Its columns are {', '.join(repr(cell) for cell in header if cell.strip())}."
-    chosen = choice.trained if choice.follows_training(names) else choice.columns or _obvious(names)
-    if len(chosen) != 2:
-        raise UserError(f"Pick the source and target of {name} with data.columns. {listing}")
+    chosen = choice.trained if choice.follows_training(names) else choice.columns or _obvious(names, choice.scheme)
+    if not 0 < len(chosen) - 1 <= choice.scheme.most_inputs:
+        raise UserError(f"Pick the {choice.scheme.what} of {name} with data.columns. {listing}")
     indices = []
     for column in chosen:
         if isinstance(column, int):
@@ -71,12 +110,13 @@ def find(header: Sequence[str], choice: Choice, name: str) -> tuple[int, int]:
         if len(matches) != 1:
             raise UserError(f"data.columns: {name} has {len(matches) or 'no'} columns {column!r}. {listing}")
         indices += matches
-    return indices[0], indices[1]
+    return tuple(indices)
 
 
-def _obvious(names: list[str]) -> tuple[str | int, ...]:
-    """The columns that are called source and target or the like; failing that, all but row numbers."""
-    sources, targets = ([name for name in names if name in usual] for usual in (_SOURCE_NAMES, _TARGET_NAMES))
-    if len(sources) == len(targets) == 1:
-        return sources[0], targets[0]
-    return tuple(index for index, name in enumerate(names) if name not in ("", "id"))
+def _obvious(names: list[str], scheme: Scheme) -> tuple[str | int, ...]:
+    """The columns that have usual names; failing that, all but row numbers."""
+    inputs, outputs = ([name for name in names if name in usual.split()] for usual in (scheme.inputs, scheme.outputs))
+    if len(outputs) == 1 and 0 < len(inputs) <= scheme.most_inputs:
+        return *inputs, *outputs
+    indices = [index for index, name in enumerate(names) if name not in _ROW_NUMBERS]
+    return tuple(indices if scheme is PAIRS else sorted(indices, key=lambda index: names[index] in outputs))

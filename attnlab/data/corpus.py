@@ -26,6 +26,8 @@ from configs.paths import values
 _VERSION = 2
 # BPE's trainer holds every distinct word, at about a kilobyte each. This much text keeps it near 1 GB.
 _TOKENIZER_CHARACTERS = 50_000_000
+# No real token is this long, so text past this many characters for each allowed token need not be tokenised.
+CHARACTERS_PER_TOKEN = 64
 _CHUNK_CHARACTERS = 1_000_000
 _SHOWN_TOKENS, _SAMPLED_TOKENS = 16, 10_000_000
 
@@ -63,16 +65,22 @@ def tokenizer_fingerprint(data: DataConfig) -> str:
     return file_digest(path)
 
 
-def find_vocabulary(data: DataConfig, key: Any, texts: Callable[[], Iterable[str]], form: Form) -> Vocabulary:
-    """The given tokeniser, or one trained once on `texts`."""
-    if data.tokenizer not in TRAINERS:
-        return Vocabulary.adopt(Path(data.tokenizer).expanduser())
+def find_vocabulary(
+    data: DataConfig, inherited: Vocabulary | None, key: Any, texts: Callable[[], Iterable[str]], form: Form
+) -> Vocabulary:
+    """Another run's tokeniser, the given one, or one trained once on `texts`; with any added tokens."""
 
     def train(directory: Path) -> None:
         say(f"Training a {data.tokenizer} tokeniser of up to {data.vocab_size:,} tokens.")
         write_text(directory / "tokenizer.json", TRAINERS[data.tokenizer](texts(), data.vocab_size, form).to_str())
 
-    return Vocabulary.adopt(cached("tokenizers", [key, data.tokenizer], train) / "tokenizer.json")
+    def file() -> Path:
+        if data.tokenizer in TRAINERS:
+            return cached("tokenizers", [key, data.tokenizer], train) / "tokenizer.json"
+        return Path(data.tokenizer).expanduser()
+
+    added = [token.strip() for token in data.added_tokens.split(",") if token.strip()]
+    return (inherited or Vocabulary.adopt(file())).extended(added)
 
 
 def spread(items: Iterable[T], characters: int) -> Iterator[T]:
@@ -109,7 +117,7 @@ def describe_lengths(lengths: np.ndarray) -> str:
 
 
 def describe_split(vocabulary: Vocabulary, sides: Sequence[TokenArray]) -> list[str]:
-    first = sides[0].tokens[: min(sides[0].lengths[0], _SHOWN_TOKENS)].tolist()
+    first = sides[0][0][:_SHOWN_TOKENS].tolist()
     lines = [f"First tokens: {json.dumps(vocabulary.pieces(first), ensure_ascii=False)}"]
     if vocabulary.unknown is not None:
         share = np.concatenate([side.tokens[:_SAMPLED_TOKENS] == vocabulary.unknown for side in sides]).mean()
@@ -127,3 +135,24 @@ def tokenize_once(key: Any, vocabulary: Vocabulary, build: Callable[[Path], None
         build(directory)
 
     return cached("tokens", [key, vocabulary.to_json(), vocabulary.end], announced)
+
+
+def stored(kind: str, key: Any, parts: Callable[[], Iterable[TokenArray]]) -> TokenArray:
+    """The sequences of `parts`, written to the cache once, as they come, and mapped from there."""
+
+    def write(directory: Path) -> None:
+        lengths = []
+        with (directory / "tokens").open("wb") as file:
+            for part in parts():
+                file.write(part.tokens.tobytes())
+                lengths.append(part.lengths)
+        np.savez(directory / "index.npz", lengths=np.concatenate(lengths), like=part.tokens[:0])
+
+    folder = cached(kind, [_VERSION, key], write)
+    with np.load(folder / "index.npz") as index:
+        tokens = np.memmap(folder / "tokens", index["like"].dtype, "r").reshape(-1, *index["like"].shape[1:])
+        return TokenArray(np.asarray(tokens), index["lengths"])
+
+
+def listing(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())

@@ -2,6 +2,7 @@
 
 import array
 import hashlib
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ class Digests(NamedTuple):
     too_long_N: np.ndarray
 
 
-def digests_of(pairs: Iterable[tuple[str, str]], most_bytes: float = LONGEST_SENTENCE - 2) -> Digests:
+def digests_of(pairs: Iterable[tuple[str, str]], may_be_long: bool = False) -> Digests:
+    most_bytes = math.inf if may_be_long else LONGEST_SENTENCE - 2
     digests, too_long = array.array("Q"), bytearray()
     for source, target in pairs:
         digests.append(first := digest(source))

@@ -1,4 +1,4 @@
-"""Pairs or documents from a .jsonl file: an object or a list on each line."""
+"""Rows or documents from a .jsonl file: an object or a list on each line."""
 
 import itertools
 import json
@@ -22,11 +22,14 @@ def read_json_lines(lines: Iterable[str], name: str, choice: columns.Choice) -> 
         return columns.Table(iter(()))
     # The first record turns indices into names, because later ones may order their keys differently.
     keys = list(first[0][0])
-    source, target = (keys[index] for index in columns.find(keys, choice, name))
-    pairs = (
-        (_text(each, source, where), _text(each, target, where)) for each, where in itertools.chain(first, records)
-    )
-    return columns.Table(pairs, () if source.isdecimal() else (source, target))
+    *inputs, output = names = tuple(keys[index] for index in columns.find(keys, choice, name))
+
+    def rows() -> Iterator[tuple[str, ...]]:
+        for record, where in itertools.chain(first, records):
+            given = [" ".join(_texts(record, key, where, choice.scheme)) for key in inputs]
+            yield from ((*given, each) for each in _texts(record, output, where, choice.scheme))
+
+    return columns.Table(rows(), () if output.isdecimal() else names)
 
 
 def read_documents(lines: Iterable[str], name: str, field: str | int) -> Iterator[str]:
@@ -59,6 +62,13 @@ def _record(line: str, where: str) -> dict[str, Any]:
 
 def _depth(line: str) -> int:
     return max(itertools.accumulate(_NESTING.get(match[0], 0) for match in _STRING_OR_BRACKET.finditer(line)))
+
+
+def _texts(record: dict[str, Any], key: str, where: str, scheme: columns.Scheme) -> list[str]:
+    value = record.get(key)
+    if isinstance(value, list) and scheme.has_lists:
+        return [_text({key: each}, key, where).strip() for each in value or [""]]
+    return [json.dumps(value) if isinstance(value, bool) and scheme is columns.LABELS else _text(record, key, where)]
 
 
 def _text(record: dict[str, Any], key: str, where: str) -> str:

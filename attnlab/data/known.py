@@ -10,6 +10,7 @@ class KnownSet:
     # For each split, one table, or two aligned files with {} for the side. A set with no splits has only "train".
     files: Mapping[str, str]
     columns: tuple[int, int] = (0, 1)  # The direction, unless data.columns gives another.
+    fields: tuple[str | int, ...] = (0, 1)  # Where a table has the two sides.
 
 
 def _multi30k(folder: str, language: str) -> KnownSet:
@@ -17,6 +18,7 @@ def _multi30k(folder: str, language: str) -> KnownSet:
     return KnownSet(("en", language), {split: f"{folder}/{stem}.{{}}.gz" for split, stem in stems.items()})
 
 
+STEMS = {"train": "train", "valid": "dev", "test": "test"}
 KNOWN_SETS = {
     "multi30k": _multi30k("multi30k", "de"),
     "multi30k_tok": _multi30k("multi30k/tok", "de"),
@@ -27,6 +29,11 @@ KNOWN_SETS = {
     "news_commentary_20k": KnownSet(("en", "de"), {"train": "wmt/newscommentary20k.lc.{}.gz"}),
     "newstest2013": KnownSet(("en", "de"), {"train": "wmt/newstest2013.{}.gz"}),
     "newstest2014": KnownSet(("en", "de"), {"train": "wmt/newstest2014.{}.gz"}),
+    "scitldr": KnownSet(
+        ("source", "target"),
+        {split: f"scitldr/{stem}.jsonl.gz" for split, stem in STEMS.items()},
+        fields=("source", "target"),
+    ),
 }
 
 # Running text. Each split is a file, and the shares of it at which the split starts and ends.

@@ -5,11 +5,15 @@ An example has one sequence on each side: source, then target. A row has a fixed
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from attnlab.data.token_arrays import TokenArray
 from model.sequences import Sequences
+
+# Short rows suit long sources, and models that take a step for each slot. A single example a row suits images.
+Layout = Literal["usual", "short", "single"]
 
 _LONG_ROW = 512
 _POOL = 1024  # Examples that are packed among themselves. More fill rows better, in more time.
@@ -36,7 +40,7 @@ class Rows:
             lengths = side.lengths[examples]
             positions = _ranks(lengths)
             filled = np.arange(slots) < np.bincount(row, lengths, len(rows))[:, None]
-            sequences = Sequences(*np.zeros((3, len(rows), slots), np.int32))
+            sequences = Sequences(side.blank(len(rows), slots), *np.zeros((2, len(rows), slots), np.int32))
             sequences.tokens[filled] = side.tokens[np.repeat(side.starts[examples], lengths) + positions]
             sequences.positions[filled] = positions
             sequences.segments[filled] = np.repeat(place + 1, lengths)
@@ -44,14 +48,13 @@ class Rows:
         return tuple(batch)
 
 
-def pack(sides: Sequence[TokenArray], batch_tokens: int, short_rows: bool = False) -> list[Rows]:
-    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples.
-
-    `short_rows` is for a model that takes a step for each slot.
-    """
+def pack(sides: Sequence[TokenArray], batch_tokens: int, layout: Layout = "usual") -> list[Rows]:
+    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples."""
     lengths = np.stack([side.lengths for side in sides], axis=1)
+    if layout == "single":
+        return [Rows(tuple(lengths.max(axis=0).tolist()), np.arange(len(lengths)), np.arange(len(lengths) + 1))]
     order = np.random.default_rng(0).permutation(len(lengths))
-    usual = _usual_slots(lengths, short_rows)
+    usual = _usual_slots(lengths, layout == "short")
     # Both sides grow together, or the shorter would fill up first and leave the other's slots empty.
     grown = np.minimum(usual * (lengths.max(axis=0) / usual).max(), lengths.max())
     longest = _round_up(np.max([usual, lengths.max(axis=0), grown.round()], axis=0))
@@ -64,6 +67,11 @@ def pack(sides: Sequence[TokenArray], batch_tokens: int, short_rows: bool = Fals
     if is_long.all() or (targets[is_long].sum() > targets.sum() / 4 and (longest <= 2 * usual).all()):
         return [_first_fit(lengths, order, longest)]
     return [_first_fit(lengths, order[~is_long], usual), _first_fit(lengths, order[is_long], longest)]
+
+
+def fill(lengths: np.ndarray, examples: np.ndarray, slots: int) -> Rows:
+    """These examples of one side, in rows of this size."""
+    return _first_fit(lengths[:, None], examples, np.array([slots]))
 
 
 def _first_fit(lengths: np.ndarray, examples: np.ndarray, slots: np.ndarray) -> Rows:

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +16,16 @@ from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import counting
 from attnlab.storage import cached, read_json, write_json
-from configs.data import DataConfig
+from configs.data import PairConfig
 from configs.errors import UserError
 
-# No real token is this long, so a side with more characters than this for each allowed token is dropped untokenised.
-_CHARACTERS_PER_TOKEN = 64
 
-
-def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> corpus.Corpus:
+def prepare_pairs(data: PairConfig, vocabulary: Vocabulary | None = None) -> corpus.Corpus:
     """The corpus that `data` describes, in `vocabulary` if one is given."""
     fingerprints = {"data.tokenizer": corpus.tokenizer_fingerprint(data)}
     sources = open_splits(data)
     key = corpus.cache_key(data, sources)
-    splits = cached("splits", key, lambda directory: _split(sources, data.holdout, directory))
+    splits = cached("splits", key, lambda directory: _split(sources, data, directory))
     found = read_json(splits / "splits.json")
 
     slices = np.load(splits / "slices.npy")
@@ -39,12 +36,12 @@ def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> cor
 
     def training_texts() -> Iterator[str]:
         sample = corpus.spread(training_pairs("Reading pairs for the tokeniser"), found["characters"])
-        return (side for pair in sample if _may_fit(pair, data.max_length) for side in pair)
+        return (side for pair in sample if _may_fit(pair, data) for side in pair)
 
-    chosen = vocabulary or corpus.find_vocabulary(data, key, training_texts, "sentences")
+    chosen = corpus.find_vocabulary(data, vocabulary, key, training_texts, "sentences")
     dtype = corpus.token_type(chosen)
     tokens = corpus.tokenize_once(
-        key, chosen, lambda to: _tokenize(training_pairs("Tokenising pairs"), chosen, data.max_length, dtype, to)
+        key, chosen, lambda to: _tokenize(training_pairs("Tokenising pairs"), chosen, data, dtype, to)
     )
     sides = tuple(
         TokenArray(np.memmap(tokens / f"{side}.tokens", dtype, "r"), np.fromfile(tokens / f"{side}.lengths", np.int32))
@@ -62,25 +59,22 @@ def prepare_pairs(data: DataConfig, vocabulary: Vocabulary | None = None) -> cor
         "dropped": dropped,
         "seen_in_training": found["seen"],
     }
-    source, target = chosen.decode(side.tokens[: side.lengths[0]].tolist() for side in sides)
+    source, target = chosen.decode(side[0].tolist() for side in sides)
     repeated = (f"{n['pairs']:,} {split} pairs, and {n['sources']:,} sources" for split, n in found["seen"].items())
     report = [
-        f"Pairs: {_listing(counts)}. Dropped from train: {_listing(dropped) or 'none'}.",
+        f"Pairs: {corpus.listing(counts)}. Dropped from train: {corpus.listing(dropped) or 'none'}.",
         *(f"Tokens in a {name}: {corpus.describe_lengths(sides[n].lengths)}." for n, name in enumerate(Pair._fields)),
         f"Also in train, case and spacing aside: {'; '.join(repeated)}.",
         f"First pair: {source}  ->  {target}",
+        *[f"Sources are cut to data.max_length={data.max_length} tokens."] * data.has_documents,
         *corpus.describe_split(chosen, sides),
     ]
     return corpus.Corpus(chosen, sides, examples, facts, report)
 
 
-def _listing(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
-
-
-def _split(sources: dict[str, Source], holdout: int, directory: Path) -> None:
+def _split(sources: dict[str, Source], data: PairConfig, directory: Path) -> None:
     train, tally = sources["train"], _Tally()
-    digests = digests_of(tally.of(counting(train, "Reading pairs")))
+    digests = digests_of(tally.of(counting(train, "Reading pairs")), may_be_long=data.has_documents)
     if not tally.characters:
         raise UserError(f"{train.name} has no pair with text on both sides.")
     fingerprints = {"data.train": tally.fingerprint.hexdigest()}
@@ -92,7 +86,7 @@ def _split(sources: dict[str, Source], holdout: int, directory: Path) -> None:
         fingerprints[f"data.{split}"] = hashlib.sha256(b"".join(map(_as_bytes, filter(any, pairs)))).hexdigest()
 
     held_out = corpus.splits_to_hold_out(sources)
-    slices = hold_out(digests, len(held_out), holdout)
+    slices = hold_out(digests, len(held_out), data.holdout)
     examples |= {split: [] for split in held_out}
     again = counting(filter(all, train), "Holding out pairs", len(slices))
     for pair, number in zip(itertools.compress(again, slices), slices[slices > 0], strict=True) if held_out else ():
@@ -126,14 +120,28 @@ def _as_bytes(pair: Pair) -> bytes:
     return f"{len(pair.source)} {len(pair.target)} {pair.source}{pair.target}".encode()
 
 
-def _may_fit(pair: Pair, max_length: int) -> bool:
-    return max(map(len, pair)) <= _CHARACTERS_PER_TOKEN * max_length
+def encode_sources(texts: Sequence[str], vocabulary: Vocabulary, data: PairConfig) -> list[list[int]]:
+    """Behind any prefix. A document is cut to data.max_length, its end token included."""
+    texts = [f"{data.source_prefix.rstrip()} {text}" for text in texts] if data.source_prefix else texts
+    if not data.has_documents:
+        return vocabulary.encode(texts)
+    encoded = vocabulary.encode([text[: corpus.CHARACTERS_PER_TOKEN * data.max_length] for text in texts], end=False)
+    return [[*ids[: data.max_length - 1], vocabulary.end] for ids in encoded]
 
 
-def _tokenize(pairs: Iterator[Pair], vocabulary: Vocabulary, max_length: int, dtype: np.dtype, directory: Path) -> None:
+def _may_fit(pair: Pair, data: PairConfig) -> bool:
+    return max(map(len, pair[data.has_documents :])) <= corpus.CHARACTERS_PER_TOKEN * data.max_length
+
+
+def _tokenize(
+    pairs: Iterator[Pair], vocabulary: Vocabulary, data: PairConfig, dtype: np.dtype, directory: Path
+) -> None:
+    max_length = data.max_length
+
     def encode(chunk: list[Pair]) -> tuple[int, list[TokenArray]]:
-        candidates = [pair for pair in chunk if _may_fit(pair, max_length)]
-        sides = [vocabulary.encode([pair[side] for pair in candidates]) for side in (0, 1)]
+        candidates = [pair for pair in chunk if _may_fit(pair, data)]
+        sources, targets = ([pair[side] for pair in candidates] for side in (0, 1))
+        sides = encode_sources(sources, vocabulary, data), vocabulary.encode(targets)
         fits = [max(len(source), len(target)) <= max_length for source, target in zip(*sides, strict=True)]
         return len(chunk), [TokenArray.of(list(itertools.compress(sequences, fits)), dtype) for sequences in sides]
 

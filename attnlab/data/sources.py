@@ -14,8 +14,8 @@ from attnlab.data.json_lines import read_json_lines
 from attnlab.data.known import KNOWN_SETS, KnownSet
 from attnlab.data.lines import file_kind, read_lines
 from attnlab.data.shards import check_partners, files_named
-from attnlab.data.tables import read_table
-from configs.data import DataConfig
+from attnlab.data.tables import NotATable, read_table
+from configs.data import PairConfig
 from configs.errors import UserError, unknown
 
 
@@ -35,7 +35,7 @@ class Source:
     cleanings: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Pair]:
-        return (make_pair(source, target, self.cleanings) for source, target in self.read().pairs)
+        return (make_pair(source, target, self.cleanings) for source, target in self.read().rows)
 
     def cleaned(self, cleanings: tuple[str, ...]) -> "Source":
         return dataclasses.replace(self, cleanings=cleanings)
@@ -45,30 +45,48 @@ def make_pair(source: str, target: str, cleanings: tuple[str, ...]) -> Pair:
     return Pair(clean(source, cleanings).strip(), clean(target, cleanings).strip())
 
 
-def open_splits(data: DataConfig) -> dict[str, Source]:
+def open_splits(data: PairConfig) -> dict[str, Source]:
     """The splits that are given or that come with a known set. Any other is absent."""
     if not data.train:
         raise UserError("This config has no data. Set data.train: --config.data.train=train.en,train.de")
     specs = {"valid": data.valid, "test": data.test}
     specs |= {split: specs[split] or data.train for split in specs if split in _splits_of(data.train)}
-    splits = {"train": open_source(data.train, "train", data.columns, data.encoding)}
+    splits = {"train": open_source(data.train, "train", data.columns, data.encoding, scheme=scheme_of(data))}
     trained = splits["train"].read().names
     splits |= {
-        split: open_source(spec, split, data.columns, data.encoding, trained) for split, spec in specs.items() if spec
+        split: open_source(spec, split, data.columns, data.encoding, trained, scheme_of(data))
+        for split, spec in specs.items()
+        if spec
     }
     if data.columns and not any(source.takes_columns for source in splits.values()):
         raise UserError("data.columns does not apply to two aligned files. Give the source's file first.")
     return {split: source.cleaned(data.cleanings) for split, source in splits.items()}
 
 
+def scheme_of(data: PairConfig) -> columns.Scheme:
+    return columns.SUMMARIES if data.has_documents else columns.PAIRS
+
+
+def files_behind(spec: str) -> list[Path]:
+    """All that `spec` may stand for, as one name, as two, or as a known set of pairs."""
+    if spec.partition(":")[0] in KNOWN_SETS:
+        return list(open_source(spec, "test").files)
+    return [path for names in _readings(spec) for name in names for path in files_named(name)]
+
+
 def open_source(
-    spec: str, split: str, column_names: str = "", encoding: str = "utf-8", trained: tuple[str, ...] | None = None
+    spec: str,
+    split: str,
+    column_names: str = "",
+    encoding: str = "utf-8",
+    trained: tuple[str, ...] | None = None,
+    scheme: columns.Scheme = columns.PAIRS,
 ) -> Source:
     """`split` picks among a known set's splits, unless `spec` does: multi30k:valid.
 
     `trained` says that `column_names` were chosen for the training data, and gives the names that they had there.
     """
-    choice = columns.Choice(columns.parse(column_names), trained or ())
+    choice = columns.Choice(columns.parse(column_names, scheme), trained or (), scheme)
     name, *parts = spec.split(":")
     if splits := _splits_of(spec, any_split=True):
         chosen = next((part for part in parts if "=" not in part), split if split in splits else "train")
@@ -83,7 +101,7 @@ def open_source(
         return _stored(label, (), splits[chosen], header, (0, 1), choice)
     first, *second = _paths(spec)
     if not second:
-        return Source(spec, first, lambda: _tables(first, choice, encoding))
+        return Source(spec, first, lambda: read_tables(first, choice, encoding))
     check_partners(first, second[0])
 
     def aligned() -> columns.Table:
@@ -106,10 +124,10 @@ def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
 def _known(name: str, known: KnownSet, split: str, choice: columns.Choice) -> Source:
     files = tuple(map(locate, dict.fromkeys(known.files[split].format(side) for side in known.header)))
 
-    def read() -> Iterator[tuple[str, str]]:
+    def read() -> Iterator[tuple[str, ...]]:
         if len(files) == 2:
             return _aligned(files[0], files[1], "utf-8")
-        return _table(files[0], columns.Choice((0, 1)), "utf-8").pairs
+        return _table(files[0], columns.Choice(known.fields, (), columns.SUMMARIES), "utf-8").rows
 
     return _stored(name, files, read, known.header, known.columns, choice)
 
@@ -117,7 +135,7 @@ def _known(name: str, known: KnownSet, split: str, choice: columns.Choice) -> So
 def _stored(
     name: str,
     files: tuple[Path, ...],
-    read: Callable[[], Iterator[tuple[str, str]]],
+    read: Callable[[], Iterator[tuple[str, ...]]],
     header: tuple[str, str],
     usual: tuple[int, int],
     choice: columns.Choice,
@@ -131,10 +149,14 @@ def _stored(
     return Source(name, files, directed, bool(choice.columns))
 
 
+def _readings(spec: str) -> list[tuple[str, ...]]:
+    """A path may hold commas itself, so every comma is tried as the joint of two."""
+    return [(spec,)] + [(spec[:at], spec[at + 1 :]) for at, character in enumerate(spec) if character == ","]
+
+
 def _paths(spec: str) -> list[tuple[Path, ...]]:
-    """The files of one name or of two. A path may hold commas itself, so every comma is tried as the joint."""
-    readings = [(spec,)] + [(spec[:at], spec[at + 1 :]) for at, character in enumerate(spec) if character == ","]
-    for names in readings:
+    """The files of one name or of two."""
+    for names in (readings := _readings(spec)):
         if all(found := list(map(files_named, names))):
             return found
     if not any(character in spec for character in ",./\\*?") and not Path(spec).exists():
@@ -145,11 +167,11 @@ def _paths(spec: str) -> list[tuple[Path, ...]]:
     raise UserError(f"{missing} is not a regular file." if missing.exists() else f"No such file: {missing}")
 
 
-def _tables(paths: tuple[Path, ...], choice: columns.Choice, encoding: str) -> columns.Table:
+def read_tables(paths: tuple[Path, ...], choice: columns.Choice, encoding: str) -> columns.Table:
     """One after another. A later shard with the first one's column names is read by them, in whatever order."""
     first = _table(paths[0], choice, encoding)
-    later = (_table(path, choice._replace(trained=first.names or choice.trained), encoding).pairs for path in paths[1:])
-    return columns.Table(itertools.chain(first.pairs, itertools.chain.from_iterable(later)), first.names)
+    later = (_table(path, choice._replace(trained=first.names or choice.trained), encoding).rows for path in paths[1:])
+    return columns.Table(itertools.chain(first.rows, itertools.chain.from_iterable(later)), first.names)
 
 
 def _table(path: Path, choice: columns.Choice, encoding: str) -> columns.Table:
@@ -158,7 +180,7 @@ def _table(path: Path, choice: columns.Choice, encoding: str) -> columns.Table:
         return read_json_lines(read_lines(path, encoding), str(path), choice)
     if kind in (".txt", ".tsv", ".csv"):
         return read_table(read_lines(path, encoding), str(path), choice, is_csv=kind == ".csv")
-    raise UserError(f"{path} is not a .txt, .tsv, .csv or .jsonl table. Give two aligned files as SOURCE,TARGET.")
+    raise NotATable(f"{path} is not a .txt, .tsv, .csv or .jsonl table.{choice.scheme.otherwise}")
 
 
 def _aligned(source_path: Path, target_path: Path, encoding: str) -> Iterator[tuple[str, str]]:

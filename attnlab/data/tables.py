@@ -1,9 +1,10 @@
-"""Pairs from a .txt, .tsv or .csv table."""
+"""The chosen columns of a .txt, .tsv or .csv table."""
 
 import collections
 import contextlib
 import csv
 import itertools
+import operator
 import re
 from collections.abc import Iterable, Iterator
 
@@ -19,6 +20,10 @@ _SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
+class NotATable(UserError):
+    pass
+
+
 def read_table(lines: Iterator[str], name: str, choice: columns.Choice, is_csv: bool) -> columns.Table:
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     separator, quoted = _dialect(sample, name, choice, is_csv)
@@ -27,14 +32,15 @@ def read_table(lines: Iterator[str], name: str, choice: columns.Choice, is_csv: 
     if not first:
         return columns.Table(iter(()))
     start, width, chosen = _layout(first, name, choice)
+    pick = operator.itemgetter(*chosen)
 
-    def pairs() -> Iterator[tuple[str, str]]:
+    def picked() -> Iterator[tuple[str, ...]]:
         for number, cells in itertools.chain(first[start:], rows):
             if len(cells) <= max(chosen) or any(cell.strip() for cell in cells[width:]):
                 raise UserError(f"{name}, line {number}, has {len(cells)} fields between {separator!r}, not {width}.")
-            yield cells[chosen[0]], cells[chosen[1]]
+            yield pick(cells)
 
-    return columns.Table(pairs(), tuple(columns.normal(first[start - 1][1][index]) for index in chosen if start))
+    return columns.Table(picked(), tuple(columns.normal(first[start - 1][1][index]) for index in chosen if start))
 
 
 def _rows(lines: Iterable[str], name: str, separator: str, quoted: bool) -> Iterator[Row]:
@@ -87,17 +93,17 @@ def _dialect(sample: list[str], name: str, choice: columns.Choice, is_csv: bool)
     best, second = sorted(evidence, key=evidence.__getitem__, reverse=True)[:2]
     # Prose has commas too, so a file that is not called .csv must show a header to be read as one.
     if not evidence[best][1] or not (is_csv or evidence[best][0]):
-        raise UserError(
-            f"{name} is not a table: no {'comma, semicolon or tab' if is_csv else 'tab'} separates source from target. "
-            "Give two aligned files as SOURCE,TARGET."
+        separators = "comma, semicolon or tab" if is_csv else "tab"
+        raise NotATable(
+            f"{name} is not a table: no {separators} separates the {choice.scheme.what}.{choice.scheme.otherwise}"
         )
     if evidence[best] == evidence[second]:
         raise UserError(f"{name} could be separated by {best!r} or by {second!r}. Add a header: source{best}target.")
     return best, True
 
 
-def _layout(first: list[Row], name: str, choice: columns.Choice) -> tuple[int, int, tuple[int, int]]:
-    """The index of the first row of data, the number of columns, and the two that are chosen."""
+def _layout(first: list[Row], name: str, choice: columns.Choice) -> tuple[int, int, tuple[int, ...]]:
+    """The index of the first row of data, the number of columns, and those that are chosen."""
     for index, (_, cells) in enumerate(first[:_HEADER_WITHIN_ROWS]):
         if columns.is_header(cells, choice):
             return index + 1, len(cells), columns.find(cells, choice, name)
@@ -110,10 +116,16 @@ def _layout(first: list[Row], name: str, choice: columns.Choice) -> tuple[int, i
         )
 
     width = collections.Counter(len(cells) for _, cells in first).most_common(1)[0][0]
+    usual: tuple[int, ...] = (0, 1)
+    if choice.scheme is columns.LABELS:  # The label is at whichever end varies less.
+        ends = [len({cells[end] for _, cells in first}) for end in (0, -1)]
+        usual = (*range(1, width), 0) if ends[0] < ends[1] else tuple(range(width))
     if not choice.columns:
-        for column in (0, 1):
+        for column in usual[:-1] if choice.scheme is columns.LABELS else usual:
             below_first = [cells[column].strip() for _, cells in first[1:] if len(cells) > column]
             if width > 2 and below_first and all(cell.isdecimal() or not cell for cell in below_first):
-                raise UserError(f"Column {column} of {name} holds no text. Pick source and target with data.columns.")
+                raise UserError(
+                    f"Column {column} of {name} holds no text. Pick the {choice.scheme.what} with data.columns."
+                )
     numbers = [str(index) for index in range(max(width, 2))]
-    return 0, len(numbers), columns.find(numbers, columns.Choice(choice.columns or (0, 1)), name)
+    return 0, len(numbers), columns.find(numbers, columns.Choice(choice.columns or usual, (), choice.scheme), name)

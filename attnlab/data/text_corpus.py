@@ -36,8 +36,8 @@ def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corp
         return blocks(between(train.read(), 0, found["characters"]))
 
     form: Form = "documents" if train.has_documents else "running text"
-    chosen = vocabulary or corpus.find_vocabulary(
-        data, key, lambda: corpus.spread(training_texts(), found["characters"]), form
+    chosen = corpus.find_vocabulary(
+        data, vocabulary, key, lambda: corpus.spread(training_texts(), found["characters"]), form
     )
     folder = corpus.tokenize_once(key, chosen, lambda to: _tokenize(training_texts(), train.has_documents, chosen, to))
     tokens = TokenArray(np.memmap(folder / "tokens", corpus.token_type(chosen), "r"), np.load(folder / "lengths.npy"))
@@ -84,7 +84,7 @@ def _split(sources: dict[str, TextSource], holdout: int, directory: Path) -> Non
     if train.has_documents:
         documents = ((text, text) for text in filter(str.strip, train.read()))
         wanted = math.ceil(size * texts / characters)
-        digests = digests_of(documents, most_bytes=math.inf)
+        digests = digests_of(documents, may_be_long=True)
         slices = hold_out(digests, len(held_out), wanted)
         np.save(directory / "slices.npy", slices)
         examples |= {split: [] for split in held_out}

@@ -1,9 +1,9 @@
 """What a language model reads: running text, which is one long document, or a .jsonl file of documents."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attnlab.data import columns
 from attnlab.data.cleaning import clean, clean_pieces
@@ -12,6 +12,7 @@ from attnlab.data.json_lines import read_documents
 from attnlab.data.known import KNOWN_TEXTS
 from attnlab.data.lines import file_kind, read_lines, read_text
 from attnlab.data.shards import files_named
+from attnlab.data.vocabulary import Vocabulary
 from configs.data import DataConfig
 from configs.errors import UserError, unknown
 
@@ -63,7 +64,7 @@ def open_text(spec: str, split: str, column: str = "", encoding: str = "utf-8") 
         raise unknown("file or text", spec, KNOWN_TEXTS) if looks_like_name else UserError(f"No such file: {spec}")
     for path in paths:
         if file_kind(path) in (".csv", ".tsv", ".json"):
-            raise UserError(f"task=lm reads plain text or .jsonl documents, and {path} is neither.")
+            raise UserError(f"A language model reads plain text or .jsonl documents, and {path} is neither.")
     [has_documents, *mixed] = {file_kind(path) == ".jsonl" for path in paths}
     if mixed:
         raise UserError(f"{spec} matches both .jsonl documents and running text.")
@@ -91,6 +92,21 @@ def _known(name: str, split: str) -> TextSource:
         yield text[int(first * len(text)) : int(last * len(text))]
 
     return TextSource(f"{name}:{split}", (path,), False, read)
+
+
+def as_documents(given: Iterable[Any], cleanings: tuple[str, ...]) -> list[Document]:
+    """From a Python caller's texts."""
+    texts = [given] if isinstance(given, str) else list(given)
+    if isinstance(given, str) or not all(isinstance(text, str | Document) for text in texts):
+        raise TypeError("A language model takes a list of texts.")
+    return [text if isinstance(text, Document) else Document(clean(text, cleanings), True) for text in texts]
+
+
+def encode_documents(documents: Sequence[Document], vocabulary: Vocabulary) -> list[list[int]]:
+    """Without end tokens."""
+    pieces = [list(blocks([each.text])) for each in documents]
+    encoded = iter(vocabulary.encode([piece for each in pieces for piece in each], end=False))
+    return [[id for _ in each for id in next(encoded)] for each in pieces]
 
 
 def between(pieces: Iterable[str], first: int, last: int) -> Iterator[str]:

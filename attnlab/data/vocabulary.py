@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tokenizers import Tokenizer, models
+from tokenizers import AddedToken, Encoding, Tokenizer, models
 
 from attnlab.data.tokenizer_training import END, LINE_END, START
 from configs.errors import UserError
@@ -21,11 +21,11 @@ _TO_BYTES = dict(enumerate((byte for byte in range(256) if byte not in _PRINTABL
 class Vocabulary:
     """There is no padding id: padding is segment 0. The start and end ids may be equal."""
 
-    def __init__(self, tokenizer: Tokenizer, start: int, end: int) -> None:
+    def __init__(self, tokenizer: Tokenizer, start: int, end: int, size: int = 0) -> None:
         # A literal "</s>" in a sentence stays text. tokenizer.json does not store this switch.
         tokenizer.encode_special_tokens = True
         self.tokenizer, self.start, self.end = tokenizer, start, end
-        self.size = max(tokenizer.get_vocab().values()) + 1
+        self.size = max(size, max(tokenizer.get_vocab().values()) + 1)  # Some imported tables have spare rows.
 
     @functools.cached_property
     def digest(self) -> str:
@@ -41,11 +41,6 @@ class Vocabulary:
     def adopt(cls, path: Path) -> "Vocabulary":
         """Any tokenizer.json. Its special tokens are found by their usual names; a missing end token is added."""
         tokenizer = read_tokenizer(path)
-        # Each of these would change sentences silently, or differently on every pass.
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        if isinstance(tokenizer.model, models.BPE):
-            tokenizer.model.dropout = None
         special = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items() if token.special}
         if not special.keys() & _END_NAMES:
             tokenizer.add_special_tokens([END])
@@ -53,13 +48,35 @@ class Vocabulary:
         end = next(special[name] for name in _END_NAMES if name in special)
         return cls(tokenizer, next((special[name] for name in _START_NAMES if name in special), end), end)
 
+    @classmethod
+    def of_classes(cls, names: Sequence[str]) -> "Vocabulary":
+        """For a run that reads no text, and predicts one of these names."""
+        return cls(Tokenizer(models.WordLevel({name: id for id, name in enumerate(names)})), 0, 0)
+
+    def extended(self, words: Sequence[str] = (), special: Sequence[str] = ()) -> "Vocabulary":
+        """With more tokens, unless it has them. A word is matched in text, and a special token never is."""
+        if not words and not special:
+            return self
+        tokenizer = Tokenizer.from_str(self.tokenizer.to_str())
+        known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+        tokenizer.add_tokens([AddedToken(word, single_word=word.isalnum()) for word in words if word not in known])
+        tokenizer.add_special_tokens([token for token in special if token not in known])
+        return Vocabulary(tokenizer, self.start, self.end, self.size)
+
+    @functools.cached_property
+    def special(self) -> dict[str, int]:
+        return {token.content: id for id, token in self.tokenizer.get_added_tokens_decoder().items() if token.special}
+
     def encode(self, texts: Sequence[str], end: bool = True) -> list[list[int]]:
         """The ids of each text, then the end id unless `end` is false."""
+        return [[*each.ids, self.end] if end else each.ids for each in self.encodings(texts, offsets=False)]
+
+    def encodings(self, texts: Sequence[str], offsets: bool = True) -> list[Encoding]:
+        encode = self.tokenizer.encode_batch if offsets else self.tokenizer.encode_batch_fast
         try:
-            encodings = self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
+            return encode(list(texts), add_special_tokens=False)
         except Exception as error:  # The library raises nothing narrower.
             raise UserError(f"The tokeniser cannot encode this text: {error}") from None
-        return [[*encoding.ids, self.end] if end else encoding.ids for encoding in encodings]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         # Other special tokens, such as <unk>, stand for text and stay visible.
@@ -101,6 +118,12 @@ class Vocabulary:
 
 def read_tokenizer(path: Path) -> Tokenizer:
     try:
-        return Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+        tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
     except Exception as error:  # The library raises nothing narrower.
         raise UserError(f"{path} is not a tokenizer.json: {error}") from None
+    # Each of these would change sentences silently, or differently on every pass.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    if isinstance(tokenizer.model, models.BPE):
+        tokenizer.model.dropout = None
+    return tokenizer

@@ -30,9 +30,10 @@ def with_word_vectors(corpus: Corpus, name: str) -> Corpus:
     folder = cached("vectors", key, lambda folder: np.save(folder / "vectors.npy", _match(path, vocabulary)))
     vectors_VE = np.load(folder / "vectors.npy")
     found_V, shares = ~np.isnan(vectors_VE[:, 0]), []
-    for side in corpus.sides:
-        parts = np.array_split(side.tokens, len(side.tokens) // 2**24 + 1)
-        shares.append(100 * sum(int(found_V[part].sum()) for part in parts) / len(side.tokens))
+    # Audio and images have no words, and an encoder's tokens come with their labels.
+    for ids in (side.tokens.reshape(len(side.tokens), -1)[:, 0] for side in corpus.sides if side.tokens.ndim <= 2):
+        parts = np.array_split(ids, len(ids) // 2**24 + 1)
+        shares.append(100 * sum(int(found_V[part].sum()) for part in parts) / len(ids))
     facts = {
         "fingerprints": corpus.facts["fingerprints"] | {"model.word_vectors": hashlib.sha256(vectors_VE).hexdigest()},
         "word_vectors": {"size": vectors_VE.shape[1], "found": int(found_V.sum()), "coverage": shares},

@@ -1,6 +1,7 @@
 """Sorted batches in few shapes, since each shape is compiled anew."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,20 @@ def sorted_batches(
     buckets = 2 ** np.ceil(np.log2(np.clip(np.take(lengths, order), _SHORTEST_BUCKET, most))).astype(np.int64)
     for slots in np.unique(buckets).tolist():
         members, full = order[buckets == slots], max(1, batch_tokens // slots)
-        # A few inputs get 1, 2, 4, ... rows, so that one sentence does not pay for a full batch.
-        rows = full * queued if len(members) > full else min(full, 1 << (len(members) - 1).bit_length())
+        rows = full * queued if len(members) > full else rows_for(len(members), full)
         for first in range(0, len(members), rows):
             yield members[first : first + rows], rows, slots
 
 
-def one_a_row(sequences: Sequence[Sequence[int]], rows: int, slots: int) -> Sequences:
-    tokens, segments = np.zeros((2, rows, slots), np.int32)
+def rows_for(count: int, full: int) -> int:
+    """A few inputs get 1, 2, 4, ... rows, so that one sentence does not pay for a full batch."""
+    return min(full, 1 << (count - 1).bit_length())
+
+
+def one_a_row(sequences: Sequence[Any], rows: int, slots: int) -> Sequences:
+    """Each is a list of ids, or an array of features."""
+    like = sequences[0] if isinstance(sequences[0], np.ndarray) else np.zeros(0, np.int32)
+    tokens, segments = np.zeros((rows, slots, *like.shape[1:]), like.dtype), np.zeros((rows, slots), np.int32)
     for row, ids in enumerate(sequences):
         tokens[row, : len(ids)], segments[row, : len(ids)] = ids, 1
     return Sequences(tokens, segments * np.arange(slots, dtype=np.int32), segments)

@@ -20,7 +20,8 @@ def unfairness(chosen: Sequence[Result], metric: str) -> list[str]:
         return named or f"{run.fingerprints['data.train']} {run.point.config.data.holdout} {run.test['split']}"
 
     reasons = _differing("were scored on different data", chosen, scored_on, show=False)
-    if metric == "loss" or (metric == "bits_per_byte" and any(run.test.get("unknown") for run in chosen)):
+    is_per_token = metric == "loss" and all("perplexity" in run.test for run in chosen)
+    if is_per_token or (metric == "bits_per_byte" and any(run.test.get("unknown") for run in chosen)):
         why = "their losses per token are in different units" if metric == "loss" else "<unk> spares some from spelling"
         what = f"have different tokenisers, so {why}"
         reasons += _differing(what, chosen, lambda run: file_digest(run.directory.path / "tokenizer.json"), show=False)
@@ -36,7 +37,9 @@ def of_sweep(results: Sequence[Result], metric: str) -> list[str]:
         return f"{run.point.config.train.steps:,} steps of {run.point.config.train.batch_tokens:,} tokens"
 
     def training_data(run: Result) -> Any:
-        return run.fingerprints["data.train"], run.manifest["data"].get("pairs"), run.manifest["data"].get("characters")
+        return run.fingerprints["data.train"], *(
+            run.manifest["data"].get(name) for name in ("pairs", "characters", "examples")
+        )
 
     def decoding(run: Result) -> Any:
         return {path: value for path, value in values(run.point.config.decode).items() if "batch" not in path}

@@ -55,6 +55,7 @@ def report(
     if len({config.task for config in configs}) > 1:
         raise UserError("These runs are of different tasks, which have no score in common.")
     check_metric(metric or "", configs[0])
+    configs[0].check_lengths(lengths)
     metric, paths = metric or default_metric(configs), _differing(configs, directories)
     points = _points(configs, directories, paths, tune)
     if baseline and baseline not in (labels := {str(point.variant) for point in points}):

@@ -33,7 +33,7 @@ def sweep(
     """Trains whatever is left of a sweep, compares its variants, and writes the report to `workdir`.
 
     `config` is a study's name or whatever `make_config` takes, and `changes` apply to it. The settings are `over`,
-    `variants`, `seeds`, `trials`, `tune`, `baseline`, `metric` and `lengths`, as in docs/sweeps.md:
+    `variants`, `seeds`, `trials`, `tune`, `baseline`, `metric`, `lengths` and `init_from`, as in docs/sweeps.md:
 
         attnlab.sweep("lm_small", "runs/positions", over={"model.position": ["rope", "alibi"]}, seeds=3)
     """

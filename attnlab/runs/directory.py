@@ -1,23 +1,34 @@
 """The files of a run, checkpoints aside. docs/runs.md describes the format."""
 
 import contextlib
+import itertools
 import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary, read_tokenizer
 from attnlab.storage import is_unused, locked, read_json, write_json, write_text
 from attnlab.user_code import STORED_NAME, require_trust
 from configs.errors import UserError
+from configs.metrics import METRICS
 from configs.paths import from_dict, to_dict, with_own_code
 from configs.schema import Config
 from configs.training import TrainConfig
 
 FORMAT_VERSION = 1
-RUN_FILES = ("run.json", "config.json", "tokenizer.json", "metrics.jsonl", "valid.jsonl", "test.jsonl", STORED_NAME)
+RUN_FILES = (
+    "run.json",
+    "config.json",
+    "tokenizer.json",
+    "metrics.jsonl",
+    STORED_NAME,
+    *(f"{split}.{kind}" for split in ("valid", "test") for kind in ("jsonl", "npy")),
+)
 
 Metrics = dict[str, Any]
 
@@ -57,7 +68,7 @@ class RunDirectory:
         )
         write_text(self.path / "tokenizer.json", vocabulary.to_json())
         for split, examples in corpus.examples.items():
-            write_text(self.path / f"{split}.jsonl", _json_lines(example._asdict() for example in examples))
+            self._write_examples(split, [example._asdict() for example in examples])
         if config.model.own_code:
             (self.path / STORED_NAME).write_bytes(Path(config.model.own_code).expanduser().read_bytes())
         self.write_config(config)
@@ -94,10 +105,19 @@ class RunDirectory:
 
     def vocabulary(self) -> Vocabulary:
         special = self.manifest()["vocabulary"]
-        return Vocabulary(read_tokenizer(self.path / "tokenizer.json"), special["start"], special["end"])
+        return Vocabulary(
+            read_tokenizer(self.path / "tokenizer.json"), special["start"], special["end"], special["size"]
+        )
 
     def examples(self, split: str) -> list[dict[str, Any]]:
-        return self._read_lines(f"{split}.jsonl") if split in self.manifest()["data"]["splits"] else []
+        records = self._read_lines(f"{split}.jsonl") if split in self.manifest()["data"]["splits"] else []
+        if not records or "rows" not in records[0]:
+            return records
+        try:
+            arrays = np.asarray(np.load(self.path / f"{split}.npy", mmap_mode="r"))
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self.path / f'{split}.npy'} is damaged: {error}") from None
+        return [{"source": arrays[slice(*record.pop("rows"))]} | record for record in records]
 
     def metrics(self, split: str | None = None) -> list[Metrics]:
         lines = self._read_lines("metrics.jsonl") if (self.path / "metrics.jsonl").exists() else []
@@ -115,8 +135,7 @@ class RunDirectory:
         """The earliest step with the best validation score."""
         allowed = None if among is None else set(among)
         lines = [line for line in self.metrics("valid") if allowed is None or line["step"] in allowed]
-        sign = 1 if select_by == "loss" else -1
-        return min(lines, key=lambda line: sign * line[select_by])["step"] if lines else None
+        return max(lines, key=lambda line: METRICS[select_by].sign * line[select_by])["step"] if lines else None
 
     def is_out_of_patience(self, train: TrainConfig) -> bool:
         best = self.best_step(train.select_by) or 0
@@ -135,6 +154,18 @@ class RunDirectory:
 
     def forget_scores(self) -> None:
         (self.path / "scores.json").unlink(missing_ok=True)
+
+    def _write_examples(self, split: str, records: list[dict[str, Any]]) -> None:
+        """Sources that are arrays go end to end into one beside the lines, each of which says which rows are its."""
+        if isinstance(like := records[0].get("source"), np.ndarray):
+            ends = np.cumsum([len(record["source"]) for record in records]).tolist()
+            with (self.path / f"{split}.npy").open("wb") as file:
+                header = {"descr": like.dtype.str, "fortran_order": False, "shape": (ends[-1], *like.shape[1:])}
+                np.lib.format.write_array_header_1_0(file, header)
+                for record, rows in zip(records, itertools.pairwise([0, *ends]), strict=True):
+                    file.write(record.pop("source").tobytes())
+                    record["rows"] = rows
+        write_text(self.path / f"{split}.jsonl", _json_lines(records))
 
     def _read(self, name: str) -> dict[str, Any]:
         try:

@@ -34,20 +34,22 @@ class Run:
         self.module: nn.Module = task.module
         self.params = sharding.replicate(weights)
 
-    def predict(self, texts: Iterable[str], *, first_line: int = 1) -> list[str]:
-        """A translation or a continuation for each text, in order. The texts are numbered from `first_line`."""
-        predictions = self.task.predict(self.params, self._cleaned(texts), first_line)
+    def predict(self, texts: Iterable[Any], *, first_line: int = 1) -> list[str]:
+        """An output for each input, in order: a text, a pair of texts, or a file. They count from `first_line`."""
+        inputs = self.task.inputs(_listed(texts), first_line)
+        predictions = self.task.predict(self._whole_params(), inputs, first_line)
         if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
             say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
         return [prediction.text for prediction in predictions]
 
     def tokenize(self, texts: Iterable[str]) -> list[list[str]]:
         """How each text is split, after any cleaning."""
-        return [self.vocabulary.pieces(ids) for ids in self.vocabulary.encode(self._cleaned(texts), end=False)]
+        cleaned = [clean(text, self.config.data.cleanings) for text in _listed(texts)]
+        return [self.vocabulary.pieces(ids) for ids in self.vocabulary.encode(cleaned, end=False)]
 
     def score(self, examples: Iterable[Any]) -> list[Score]:
-        """For each (source, target), or each text of a language model: its log-probability in nats, and its tokens."""
-        return self.task.score(self.params, self.task.examples(examples))
+        """For each example, such as (source, target): the log-probability of its answer in nats, and its tokens."""
+        return self.task.score(self._whole_params(), self.task.examples(examples))
 
     def examples(self, split: str) -> list[Any]:
         """The run's own `valid` or `test` set."""
@@ -68,7 +70,8 @@ class Run:
             examples = self.task.read(data, columns, encoding)
         elif not (examples := self.examples(data)):
             raise UserError(f"This run has no {data} set. Name files with --data, or give --data=valid.")
-        scores, outputs = self.task.evaluate(self.params, examples, parse_lengths(lengths))
+        self.config.check_lengths(lengths := parse_lengths(lengths))
+        scores, outputs = self.task.evaluate(self._whole_params(), examples, lengths)
         if scores.get("truncated"):
             say(f"{scores['truncated']:,} outputs {_WERE_CUT}")
         which: dict[str, Any] = {"step": self.steps[-1]}
@@ -78,10 +81,16 @@ class Run:
             which["position"] = self.config.model.position_paths
         return Evaluation(which | scores, outputs)
 
-    def _cleaned(self, texts: Iterable[str]) -> list[str]:
-        if isinstance(texts, str):
-            raise TypeError("Expected a list of texts, not one text.")
-        return [clean(text, self.config.data.cleanings) for text in texts]
+    def _whole_params(self) -> Any:
+        if self.task.facts.get("lacks_head"):
+            raise UserError(f"{self.directory.path} is an encoder with no head. Fine-tune it, with --init_from.")
+        return self.params
+
+
+def _listed(texts: Iterable[Any]) -> list[Any]:
+    if isinstance(texts, str):
+        raise TypeError("Expected a list of texts, not one text.")
+    return list(texts)
 
 
 def load(

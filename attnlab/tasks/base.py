@@ -1,4 +1,4 @@
-"""What the tasks that predict tokens share, and what every task must give."""
+"""What every task must give."""
 
 import abc
 import copy
@@ -8,13 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 
 from attnlab.data.batches import Batches
+from attnlab.data.cleaning import clean
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.tasks.inference import Inference
-from configs.data import DataConfig
 from configs.errors import UserError
 from configs.schema import Config
 from model.compute import Compute
@@ -22,7 +20,10 @@ from model.dropout import Noise
 from model.encoding import Own
 from model.families import FAMILIES
 from model.family import Lengths
-from model.sequences import Sequences
+
+Sums = dict[str, jax.Array]
+
+_SAMPLES = 3
 
 
 class Prediction(NamedTuple):
@@ -42,7 +43,10 @@ class Evaluation(NamedTuple):
 
 class Task(abc.ABC):
     Example: ClassVar[Any]  # The named tuple that a run's validation and test sets are stored as.
-    outputs_have_line_breaks: ClassVar[bool]
+    has_outputs: ClassVar[bool] = True  # Whether evaluation gives any.
+    outputs_have_line_breaks: ClassVar[bool] = False
+    # Enough to sort into full batches of like lengths, and few enough for memory to stay flat on any input.
+    inputs_at_once: ClassVar[int] = 8192
 
     def __init__(
         self, config: Config, vocabulary: Vocabulary, facts: Mapping[str, Any], compute: Compute, own: Own = ()
@@ -50,27 +54,34 @@ class Task(abc.ABC):
         self.config, self.vocabulary, self.facts = config, vocabulary, facts
         self.lengths = Lengths(facts["longest"][0], facts["longest"][1], config.data.max_length)
         model = _sized_for(config.model, facts["word_vectors"]["size"]) if "word_vectors" in facts else config.model
-        self.module: Any = FAMILIES[model.family](model, vocabulary.size, self.lengths, compute, own)
+        self.classes: list[str] = facts.get("classes", [])
+        self.module: Any = FAMILIES[model.family](model, vocabulary.size, self.lengths, compute, own, len(self.classes))
         self.max_source, self.max_target, self.max_total = self.module.max_lengths()
-        self.inference = Inference(self.module, config, vocabulary.end)
 
     def for_member(self, config: Config) -> Self:
         """The task of a run that differs only in what is not compiled in. The two share their compiled programs."""
         other = copy.copy(self)
-        other.config, other.inference = config, copy.copy(self.inference)
-        other.inference.seed = config.seed
+        other.config = config
         return other
 
-    @staticmethod
-    def check(config: Config, own: Own) -> None:
+    @classmethod
+    def check(cls, config: Config, own: Own) -> None:
         """Refuses a model that cannot be built, before any time goes into data."""
-        lengths = Lengths(*[config.data.max_length] * 3)
+        lengths = Lengths(*[getattr(config.data, "image_size", config.data.max_length)] * 3)
         FAMILIES[config.model.family](config.model, config.data.vocab_size, lengths, own_positions=own).max_lengths()
 
+    @staticmethod
+    @abc.abstractmethod
+    def prepare(data: Any, vocabulary: Vocabulary | None = None) -> Corpus:
+        """The corpus that `data` describes, in `vocabulary` if one is given."""
+
+    @abc.abstractmethod
+    def batches(self, corpus: Corpus) -> Batches:
+        """The training batches. Refuses, before training starts, anything in the corpus that cannot be read."""
+
+    @abc.abstractmethod
     def init(self, seed: int) -> Any:
         """Initial weights. Flax derives each one's key from the seed and its path, whatever else the model holds."""
-        row = Sequences(*[jax.ShapeDtypeStruct((1, 1), jnp.int32)] * 3)
-        return self.module.lazy_init(jax.random.key(seed), row if self.lengths.source else None, row)["params"]
 
     def fit(self, corpus: Corpus) -> Any:
         """The parameters of a family that has no gradients."""
@@ -78,26 +89,16 @@ class Task(abc.ABC):
 
     def loss(
         self, params: Any, carry: Any, batch: Any, keys: tuple[jax.Array, jax.Array], hyper: Mapping[str, jax.Array]
-    ) -> tuple[dict[str, jax.Array], Any]:
-        """Sums over the batch's target tokens. `objective` is what training minimises; `loss` is unsmoothed."""
-        source, inputs, labels_BT = self.unpack(batch)
+    ) -> tuple[Sums, Any]:
         noise, smoothing = Noise(keys[0], hyper["model.dropout"], keys[1]), hyper["train.label_smoothing"]
-        (objective, loss), carry = self.module.apply(
-            {"params": params}, source, inputs, labels_BT, smoothing, noise, carry, method="losses"
-        )
-        return {"objective": objective, "loss": loss, "tokens": (inputs.segments > 0).sum(dtype=jnp.float32)}, carry
-
-    @staticmethod
-    @abc.abstractmethod
-    def prepare(data: DataConfig, vocabulary: Vocabulary | None = None) -> Corpus: ...
+        return self.module.apply({"params": params}, batch, noise, smoothing, carry, method=self.sums)
 
     @abc.abstractmethod
-    def batches(self, corpus: Corpus) -> Batches:
-        """The training batches. Refuses, before training starts, anything in the corpus that cannot be read."""
+    def sums(self, model: Any, batch: Any, noise: Noise | None, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
+        """Over a batch: the `objective` to minimise, the unsmoothed `loss`, the `tokens`, and any other `predictions`.
 
-    @abc.abstractmethod
-    def unpack(self, batch: Any) -> tuple[Sequences | None, Sequences, jax.Array]:
-        """A training batch as its source, the decoder's inputs, and the token after each input."""
+        Means are over the predictions, which by default are the tokens. `model` is the module, bound to its weights.
+        """
 
     @abc.abstractmethod
     def read(self, spec: str, columns: str | None, encoding: str) -> list[Any]:
@@ -107,11 +108,15 @@ class Task(abc.ABC):
     def examples(self, given: Iterable[Any]) -> list[Any]:
         """The examples that a Python caller means. One that is already an `Example` has been cleaned."""
 
+    def inputs(self, given: Sequence[Any], first_line: int) -> list[Any]:
+        """What `predict` takes, from lines or from what a Python caller means."""
+        return [clean(text, self.config.data.cleanings) for text in given]
+
     @abc.abstractmethod
     def score(self, params: Any, examples: Sequence[Any]) -> list[Score]: ...
 
     @abc.abstractmethod
-    def predict(self, params: Any, texts: Sequence[str], first_line: int = 1) -> list[Prediction]: ...
+    def predict(self, params: Any, inputs: Sequence[Any], first_line: int = 1) -> list[Prediction]: ...
 
     @abc.abstractmethod
     def evaluate(
@@ -127,6 +132,23 @@ class Task(abc.ABC):
         """A few outputs, to show at a validation."""
 
 
+def spread_samples(sources: Sequence[str], references: Sequence[str], outputs: Sequence[str]) -> str:
+    shown = sorted({len(outputs) * (2 * n + 1) // (2 * _SAMPLES) for n in range(_SAMPLES)})
+    return "\n".join(
+        f"  source     {sources[i][:300]}\n  reference  {references[i]}\n  output     {outputs[i]}\n" for i in shown
+    )
+
+
+def loss_scores(nll: float, tokens: int) -> dict[str, Any]:
+    # Past exp(700) a float overflows, and JSON has no infinity.
+    return {"tokens": tokens, "loss": nll / tokens, "perplexity": math.exp(min(nll / tokens, 700))}
+
+
+def require_examples(count: int) -> None:
+    if not count:
+        raise UserError("The data to score is empty.")
+
+
 def _sized_for(model: Any, vector_size: int) -> Any:
     if model.embedding_size not in (0, vector_size):
         raise UserError(
@@ -134,8 +156,3 @@ def _sized_for(model: Any, vector_size: int) -> Any:
             "Set that to 0."
         )
     return dataclasses.replace(model, embedding_size=vector_size)
-
-
-def loss_scores(nll: float, tokens: int) -> dict[str, Any]:
-    # Past exp(700) a float overflows, and JSON has no infinity.
-    return {"tokens": tokens, "loss": nll / tokens, "perplexity": math.exp(min(nll / tokens, 700))}

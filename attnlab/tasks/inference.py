@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from attnlab import devices, sharding
-from attnlab.decoding.buckets import one_a_row, sorted_batches
+from attnlab.decoding.buckets import one_a_row, rows_for, sorted_batches
 from attnlab.decoding.queue import search_queue
 from attnlab.decoding.sampling import sampling_state, with_sampling
 from attnlab.decoding.search import Best, Search, advance, begin
-from configs.schema import Config
+from configs.decoding import ScoreConfig
 from model.positions.remapping import Draw
 from model.sequences import Sequences
 
@@ -25,14 +25,14 @@ _QUEUED = 32  # Batches of inputs in one call of the search.
 
 
 class ToScore(NamedTuple):
-    source: Sequence[int] | None
+    source: Any  # Ids, an array of features, or None.
     inputs: Sequence[int]
     labels: Sequence[int]  # The token after each input.
     stretch: float  # See Draw.
 
 
 class ToGenerate(NamedTuple):
-    source: Sequence[int]
+    source: Any
     first: int  # The decoder's first input.
     limit: int
     stretch: float
@@ -45,32 +45,50 @@ class Generated(NamedTuple):
     score: float
 
 
+class Batched(sharding.RowMap):
+    """A function of weights and rows, in batches of the size that `decode.batch_tokens` sets."""
+
+    def __init__(self, function: Callable[[Any, Any], Any], config: ScoreConfig) -> None:
+        super().__init__(function)
+        self._tokens = config.batch_tokens
+
+    @property
+    def tokens(self) -> int:
+        return self._tokens or jax.device_count() * (1024 if devices.on_cpu() else 8192)
+
+    def rows(self, count: int, slots: int) -> int:
+        return rows_for(count, max(1, self.tokens // slots))
+
+    def __call__(self, params: Any, batch: Any) -> Any:
+        advice = f"while scoring or decoding. Set decode.batch_tokens below {self.tokens}, or lower any decode.beam."
+        with devices.out_of_memory_advice(advice):
+            return super().__call__(params, batch)
+
+
 class Inference:
-    def __init__(self, module: Any, config: Config, end_token: int) -> None:
+    def __init__(self, module: Any, config: Any, end_token: int) -> None:
         self._module, self._config, self._end = module, config.decode, end_token
         self.seed, self.carries = config.seed, bool(jax.tree.leaves(jax.eval_shape(lambda: module.blank(1))))
-        self.scorer = sharding.RowMap(self._score_batch)
-        self.searcher = sharding.RowMap(functools.partial(self._search_batch, roomy=False))
-        self.roomy_searcher = sharding.RowMap(functools.partial(self._search_batch, roomy=True))
+        self.scorer = Batched(self._score_batch, config.decode)
+        self.searcher = Batched(functools.partial(self._search_batch, roomy=False), config.decode)
+        self.roomy_searcher = Batched(functools.partial(self._search_batch, roomy=True), config.decode)
 
     def token_losses(self, params: Any, items: Sequence[ToScore]) -> list[np.ndarray]:
         """Each label's negative log-probability, in float64."""
         losses = [np.zeros(0)] * len(items)
-        lengths = [max(len(each.source or ()), len(each.inputs)) for each in items]
+        lengths = [max(len(each.inputs), 0 if each.source is None else len(each.source)) for each in items]
         for indices, rows, slots in sorted_batches(
-            lengths, self._batch_tokens, most=_CARRIED if self.carries else None
+            lengths, self.scorer.tokens, most=_CARRIED if self.carries else None
         ):
             chosen, passes = [items[index] for index in indices], -(-max(1, lengths[indices[0]]) // slots)
-            source = (
-                None if chosen[0].source is None else one_a_row([each.source or () for each in chosen], rows, slots)
-            )
+            source = None if chosen[0].source is None else one_a_row([each.source for each in chosen], rows, slots)
             inputs = one_a_row([each.inputs for each in chosen], rows, passes * slots)
             labels = one_a_row([each.labels for each in chosen], rows, passes * slots).tokens
-            draw = self._draw([(each.source or each.inputs, each.stretch) for each in chosen], rows)
+            draw = self._draw([(each.inputs if source is None else each.source, each.stretch) for each in chosen], rows)
             carry, nll_BT = jax.device_get(self._module.blank(rows)), np.zeros(labels.shape)
             for part in (np.s_[:, first : first + slots] for first in range(0, passes * slots, slots)):
                 batch = source, Sequences(*(x[part] for x in inputs)), labels[part], draw, carry
-                nll_BT[part], carry = self._run(self.scorer, params, batch)
+                nll_BT[part], carry = self.scorer(params, batch)
             for row, index in enumerate(indices):
                 losses[index] = nll_BT[row, : len(items[index].labels)]
         return losses
@@ -86,10 +104,10 @@ class Inference:
         return outputs
 
     def _generate(
-        self, searcher: sharding.RowMap, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
+        self, searcher: Batched, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
     ) -> list[Generated]:
         outputs = [Generated([], False, 0.0)] * len(items)
-        for indices, rows, slots in sorted_batches([len(each.source) for each in items], self._batch_tokens, _QUEUED):
+        for indices, rows, slots in sorted_batches([len(each.source) for each in items], self.scorer.tokens, _QUEUED):
             chosen = [items[index] for index in indices]
             columns = np.array([(each.first, each.limit, self._config.seed, each.number) for each in chosen])
             first_B, limit_B, *key = sharding.pad_rows(columns.astype(np.int32), rows).T
@@ -97,7 +115,7 @@ class Inference:
             allowed_BT = np.arange(room_for(slots)) < limit_B[:, None]
             draw = self._draw([(each.source, each.stretch) for each in chosen], rows)
             source = one_a_row([each.source for each in chosen], rows, slots)
-            best = self._run(searcher, params, (source, first_B, allowed_BT, draw, np.stack(key, 1).astype(np.uint32)))
+            best = searcher(params, (source, first_B, allowed_BT, draw, np.stack(key, 1).astype(np.uint32)))
             for row, index in enumerate(indices):
                 outputs[index] = Generated(
                     best.tokens_BT[row, : best.length_B[row]].tolist(),
@@ -125,7 +143,7 @@ class Inference:
             return self._module.apply(variables, state, tokens_BN, parents_BN, method="extend")
 
         step = with_sampling(extend, self._end, config) if config.temperature else extend
-        rows = -(-max(1, self._batch_tokens // batch[0].tokens.shape[1]) // jax.device_count())
+        rows = -(-max(1, self.scorer.tokens // batch[0].tokens.shape[1]) // jax.device_count())
         count = jnp.max(batch[2][:, 0] * jnp.arange(1, len(batch[2]) + 1))
         return search_queue(start, lambda search: advance(search, step, self._end, config), batch, count, rows)
 
@@ -133,12 +151,3 @@ class Inference:
         keys = [(self.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]
         stretches = np.maximum([stretch for _, stretch in examples], 1, dtype=np.float32)
         return Draw(sharding.pad_rows(np.array(keys, np.uint32), rows), sharding.pad_rows(stretches, rows))
-
-    @property
-    def _batch_tokens(self) -> int:
-        return self._config.batch_tokens or jax.device_count() * (1024 if devices.on_cpu() else 8192)
-
-    def _run(self, function: sharding.RowMap, params: Any, batch: Any) -> Any:
-        advice = f"while scoring or decoding. Set decode.batch_tokens below {self._batch_tokens}, or lower decode.beam."
-        with devices.out_of_memory_advice(advice):
-            return function(params, batch)

@@ -10,14 +10,14 @@ import jax
 import numpy as np
 
 from attnlab.data.batches import StreamBatches, WindowBatches
-from attnlab.data.cleaning import clean
 from attnlab.data.corpus import Corpus
 from attnlab.data.text_corpus import prepare_text
-from attnlab.data.texts import Document, blocks, open_text
+from attnlab.data.texts import Document, as_documents, encode_documents, open_text
 from attnlab.messages import say
-from attnlab.tasks.base import Evaluation, Prediction, Score, Task, loss_scores
+from attnlab.tasks.base import Evaluation, Prediction, Score, loss_scores, require_examples
 from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.inference import ToGenerate, ToScore
+from attnlab.tasks.writing import Writing
 from configs.data import LONGEST_CONTEXT
 from configs.errors import UserError
 from configs.schema import LanguageModelConfig
@@ -27,11 +27,11 @@ _BOOTSTRAP_BLOCKS = 100
 _IMPOSSIBLE = 200  # Nats. Such a probability is zero even in float32.
 
 
-class LanguageModeling(Task):
+class LanguageModeling(Writing):
     config: LanguageModelConfig
 
     Example = Document
-    outputs_have_line_breaks = True
+    has_outputs, outputs_have_line_breaks = False, True
     prepare = staticmethod(prepare_text)
 
     def batches(self, corpus: Corpus) -> WindowBatches:
@@ -57,11 +57,7 @@ class LanguageModeling(Task):
         return source.cleaned(self.config.data.cleanings).documents()
 
     def examples(self, given: Iterable[Any]) -> list[Document]:
-        texts = [given] if isinstance(given, str) else list(given)
-        if isinstance(given, str) or not all(isinstance(text, str | Document) for text in texts):
-            raise TypeError("A language model takes a list of texts.")
-        cleanings = self.config.data.cleanings
-        return [text if isinstance(text, Document) else Document(clean(text, cleanings), True) for text in texts]
+        return as_documents(given, self.config.data.cleanings)
 
     def score(self, params: Any, examples: Sequence[Document]) -> list[Score]:
         return [Score(-float(nll.sum()), len(nll)) for nll in self._usual_losses(params, self._encode(examples))]
@@ -71,8 +67,7 @@ class LanguageModeling(Task):
     ) -> Evaluation:
         documents, trained = self._encode(examples), self.config.data.max_length
         tokens = sum(map(len, documents))
-        if not tokens:
-            raise UserError("The data to score is empty.")
+        require_examples(tokens)
         losses = self._usual_losses(params, documents)
         carries, windows = self.inference.carries, f"non-overlapping windows of {trained} tokens within each document"
         nll = sum(float(each.sum()) for each in losses)
@@ -98,9 +93,9 @@ class LanguageModeling(Task):
             }
         return Evaluation(scores, [])
 
-    def predict(self, params: Any, texts: Sequence[str], first_line: int = 1) -> list[Prediction]:
+    def predict(self, params: Any, inputs: Sequence[str], first_line: int = 1) -> list[Prediction]:
         """What follows each prompt, without the prompt."""
-        prompts, limit = self._prompts(texts), self.config.decode.max_tokens
+        prompts, limit = self._prompts(inputs), self.config.decode.max_tokens
         for number, prompt in enumerate(prompts, first_line):
             if problem := self._problem(len(prompt) - 1 + limit):
                 raise UserError(
@@ -174,9 +169,7 @@ class LanguageModeling(Task):
         return self.facts["has_documents"] or self.vocabulary.ends_lines
 
     def _encode(self, examples: Sequence[Document]) -> list[list[int]]:
-        pieces = [list(blocks([example.text])) for example in examples]
-        encoded = iter(self.vocabulary.encode([piece for each in pieces for piece in each], end=False))
-        documents, end = [[id for _ in each for id in next(encoded)] for each in pieces], [self.vocabulary.end]
+        documents, end = encode_documents(examples, self.vocabulary), [self.vocabulary.end]
         return [
             ids + end if example.complete and self._knows_ends and ids[-1:] != end else ids
             for ids, example in zip(documents, examples, strict=True)

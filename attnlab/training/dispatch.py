@@ -33,11 +33,12 @@ class Dispatcher:
     def __init__(
         self, members: Sequence[Batches], train: TrainConfig, parameters: int, is_sequential: bool = False
     ) -> None:
-        self._part_slots = _CPU_SEQUENTIAL_SLOTS if is_sequential else _CPU_PART_SLOTS
+        self._part_slots = (_CPU_SEQUENTIAL_SLOTS if is_sequential else _CPU_PART_SLOTS) // members[0].weight
         self._members, self._batches, self._accumulation = members, members[0], train.accumulation
         # About a second or two of work: long enough to hide the host, and short enough to show progress.
         flops = jax.device_count() * (1e11 if devices.on_cpu() else 3e14)
-        self.steps = int(np.clip(flops / (6 * parameters * train.batch_tokens * len(members)), 1, _MOST_STEPS))
+        positions = train.batch_tokens * self._batches.weight * len(members)
+        self.steps = int(np.clip(flops / (6 * parameters * positions), 1, _MOST_STEPS))
 
     def layout(self, shape: int) -> tuple[int, int, int]:
         """Devices, parts on each, and rows in each part. Rows of padding make up any remainder."""

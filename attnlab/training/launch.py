@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from attnlab import cluster, devices, user_code
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary
@@ -19,13 +17,15 @@ from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.provenance import provenance
 from attnlab.tasks import TASKS
 from attnlab.tasks.base import Task
+from attnlab.training.parent import inherit
 from attnlab.training.state import State, from_checkpoint, initial_state
 from configs.data import DataConfig
 from configs.errors import UserError
 from configs.fields import Role
-from configs.models import NeuralConfig
+from configs.models import TokenConfig
 from configs.paths import values, with_own_code
 from configs.schema import Config
+from configs.training import A_RUN
 from model.compute import Compute
 from model.encoding import Own
 
@@ -44,6 +44,7 @@ class Launch:
     step: int  # Of the last checkpoint.
     stored: Config | None  # What the directory was last launched with.
     damaged: list[int]  # Checkpoints that were passed over.
+    inherited: dict[str, Any] = dataclasses.field(default_factory=dict)  # What `state` took from train.init_from.
 
     def task(self, compute: Compute) -> Task:
         return TASKS[self.config.task](self.config, self.corpus.vocabulary, self.corpus.facts, compute, self.own)
@@ -56,12 +57,18 @@ class Launch:
         params, parent = task.init(self.config.seed), self.config.train.init_from
         if self.corpus.vectors_VE is not None:
             params = task.module.with_word_vectors(params, self.corpus.vectors_VE)
-        return initial_state(optim, _parents_weights(RunDirectory(parent), params) if parent else params, carry)
+        if parent:
+            params, names = inherit(RunDirectory(parent), params, task.classes)
+            self.inherited.update(names)
+        return initial_state(optim, params, carry)
 
     def record(self, parameters: int) -> None:
         directory, steps = self.directory, self.config.train.steps
         if not self.stored:
-            directory.create(self.config, self.corpus, {"parameters": parameters, **provenance(), "resumes": []})
+            facts = {"parameters": parameters, **provenance(), "resumes": []}
+            directory.create(
+                self.config, self.corpus, facts | ({"inherited": self.inherited} if self.inherited else {})
+            )
             return
         for step in self.damaged:
             checkpoints.set_aside(directory, step)
@@ -78,6 +85,10 @@ class Launch:
 def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | None = None, here: bool = True) -> Launch:
     """Prepares the data, and refuses what cannot be trained or resumed, on these devices if `here`. Only reads."""
     directory.check_ownership()
+    if config.train.init_from == A_RUN:
+        raise UserError("This config fine-tunes a trained model. Name its run directory with --init_from.")
+    if directory.exists and "imported" in directory.manifest():
+        raise UserError(f"{directory.path} was imported. To train it, give it as --init_from, with another --workdir.")
     # A run that failed before its first line of metrics has nothing to lose, so its settings may be corrected.
     has_begun = checkpoints.saved_steps(directory) or (directory.exists and directory.metrics())
     stored = directory.config() if has_begun else None
@@ -96,7 +107,7 @@ def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | Non
 
     parent = RunDirectory(config.train.init_from) if config.train.init_from else None
     corpus = (prepare or preparing_once())(config.task, config.data, directory if stored else parent)
-    if isinstance(config.model, NeuralConfig) and config.model.word_vectors:
+    if isinstance(config.model, TokenConfig) and config.model.word_vectors:
         corpus = with_word_vectors(corpus, config.model.word_vectors)
     if own:
         code = {"model.position_file": user_code.fingerprint(Path(config.model.own_code).expanduser())}
@@ -117,19 +128,3 @@ def preparing_once() -> Prepare:
         return TASKS[task].prepare(data, vocabulary)
 
     return lambda task, data, owner: prepare(task, data, owner and owner.vocabulary())
-
-
-def _parents_weights(parent: RunDirectory, like: Any) -> Any:
-    weights = checkpoints.read_weights(parent, "best")[1]
-    theirs, ours = (
-        {jax.tree_util.keystr(path, simple=True, separator="/"): x.shape for path, x in jax.tree.leaves_with_path(tree)}
-        for tree in (weights, like)
-    )
-    for name in sorted({*theirs, *ours}):
-        if theirs.get(name) != ours.get(name):
-            raise UserError(
-                f"train.init_from: {name} is {theirs.get(name, 'absent')} in {parent.path} "
-                f"and {ours.get(name, 'absent')} in this model."
-            )
-    say(f"Starting from the weights and tokeniser of {parent.path}.")
-    return weights

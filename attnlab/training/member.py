@@ -99,8 +99,8 @@ class Member:
         line = {
             "step": self.step,
             "split": "train",
-            "loss": window["loss"] / window["tokens"],
-            "smoothed_loss": window["objective"] / window["tokens"],
+            "loss": window["loss"] / window["predictions"],
+            "smoothed_loss": window["objective"] / window["predictions"],
             "lr": float(metrics["lr"][made - 1]),
             "grad_norm": window["grad_norm"] / window["updated"],
             "tokens_per_second": window["tokens"] / window["seconds"],

@@ -9,9 +9,10 @@ from attnlab.messages import console, say
 from attnlab.runs.checkpoints import CheckpointWriter
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.training.board import Board
+from configs.metrics import PERCENTAGES
 from configs.training import TrainConfig
 
-_SHOWN = ("perplexity", "bits_per_byte", "bleu", "chrf", "exact_match")
+_SHOWN = ("perplexity", "bits_per_byte", *PERCENTAGES)
 
 
 class Monitor:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from flax import serialization
 
+from attnlab.training.freezing import trainable
 from attnlab.training.optimizers import make_optimizer
 from configs.fields import Role
 from configs.paths import values
@@ -37,7 +38,7 @@ class State(NamedTuple):
 
 
 def fresh_state(config: OptimConfig, params: Any, carry: Any = ()) -> State:
-    optimizer = make_optimizer(config).init(params)
+    optimizer = make_optimizer(config).init(trainable(config, params))
     return State(np.int32(0), np.True_, params, optimizer, params if config.average_decay else None, carry)
 
 

@@ -10,13 +10,14 @@ import optax
 from jax import lax
 
 from attnlab.sharding import AXIS
+from attnlab.training import freezing
 from attnlab.training.optimizers import make_optimizer
 from attnlab.training.schedules import learning_rate
 from attnlab.training.state import Hyper, State
 from configs.training import OptimConfig
 
 Sums = dict[str, jax.Array]
-# (params, carry, batch, keys, hyper) -> (sums, carry). The sums include `objective` and `tokens`. The keys are key
+# (params, carry, batch, keys, hyper) -> (sums, carry). The sums are those of `Task.sums`. The keys are key
 # data: one for each row, and one for the whole batch.
 Loss = Callable[[Any, Any, Any, tuple[jax.Array, jax.Array], Hyper], tuple[Sums, Any]]
 Constrain = Callable[[Any], Any]  # Brings updated parameters back within their limits.
@@ -47,7 +48,7 @@ def make_step(loss: Loss, config: OptimConfig, constrain: Constrain = lambda par
     return jax.pmap(all_members, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
 
 
-_METRICS = ("updated", "objective", "loss", "tokens", "grad_norm", "lr")
+_METRICS = ("updated", "objective", "loss", "predictions", "tokens", "grad_norm", "lr")
 
 
 def update(
@@ -55,18 +56,23 @@ def update(
 ) -> tuple[State, Sums]:
     """One update of one member, from this device's share of the batch."""
     step = state.step + 1
-    gradients, sums, carry = summed_gradients(loss, state, hyper, parts)
-    # Dividing only after the sum over parts and devices gives every token the same weight, wherever it is.
-    tokens = jnp.maximum(sums["tokens"], 1)
-    norm = global_norm(gradients) / tokens
+    trained = freezing.trainable(config, state.params)
+
+    def of_trained(trained: Any, *rest: Any) -> tuple[Sums, Any]:
+        return loss(freezing.updated(state.params, trained), *rest)
+
+    gradients, sums, carry = summed_gradients(of_trained, state._replace(params=trained), hyper, parts)
+    # Dividing only after the sum over parts and devices gives every prediction the same weight, wherever it is.
+    count = jnp.maximum(sums.setdefault("predictions", sums["tokens"]), 1)
+    norm = global_norm(gradients) / count
     limit = hyper["optim.clip_norm"]
-    gradients = optax.tree.scale(jnp.where((limit > 0) & (norm > limit), limit / norm, 1) / tokens, gradients)
+    gradients = optax.tree.scale(jnp.where((limit > 0) & (norm > limit), limit / norm, 1) / count, gradients)
 
     rate = learning_rate(config.schedule, step, hyper)
     with jax.named_scope("optimizer"):
         optimizer = make_optimizer(config, rate, hyper["optim.weight_decay"], AXIS if lax.axis_size(AXIS) > 1 else None)
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-        params = constrain(optax.apply_updates(state.params, updates))
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, trained)
+        params = constrain(freezing.updated(state.params, optax.apply_updates(trained, updates)))
     average = None
     if state.average is not None:
         # The average's memory grows with the run, so that it soon forgets the initial weights.
@@ -118,7 +124,7 @@ def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tupl
 def global_norm(tree: Any) -> jax.Array:
     """The vectors are joined first, or on a GPU each of hundreds would launch a kernel of its own."""
     leaves = jax.tree.leaves(tree)
-    return optax.tree.norm([x for x in leaves if x.ndim > 1] + [jnp.hstack([x for x in leaves if x.ndim <= 1])])
+    return optax.tree.norm([x for x in leaves if x.ndim > 1] + [jnp.hstack([0, *(x for x in leaves if x.ndim <= 1)])])
 
 
 def _take(tree: Any, index: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from configs.baselines import Seq2SeqConfig
+from configs.baselines import RecurrentDecoderConfig
 from model.kernels.recurrence import Times
 
 
@@ -30,7 +30,7 @@ def additive_score(query_BND: jax.Array, keys_BSD: jax.Array, v_D: jax.Array) ->
 
 
 def attend(
-    config: Seq2SeqConfig,
+    config: RecurrentDecoderConfig,
     times: Times,
     vectors: dict[str, Any],
     h_BND: jax.Array,
@@ -59,5 +59,5 @@ def attend(
     return jnp.einsum("BNS,BSD->BND", weights_BNS.astype(values_BSD.dtype), values_BSD).astype(jnp.float32)
 
 
-def is_additive(config: Seq2SeqConfig) -> bool:
+def is_additive(config: RecurrentDecoderConfig) -> bool:
     return config.context == "bahdanau" or config.score == "concat"

@@ -13,7 +13,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from configs.baselines import Seq2SeqConfig
+from configs.baselines import RecurrentDecoderConfig
 from model.baselines.alignment import Annotations, attend, is_additive
 from model.baselines.cells import CELLS, State
 from model.baselines.layer import Matrix, advance, choose, over_time
@@ -39,7 +39,7 @@ class _Inputs(NamedTuple):
 
 
 class RecurrentDecoder(nn.Module):
-    config: Seq2SeqConfig
+    config: RecurrentDecoderConfig
     compute: Compute
 
     def setup(self) -> None:
@@ -98,7 +98,9 @@ class RecurrentDecoder(nn.Module):
         return dropout(jnp.tanh(self.readout(jnp.concatenate(seen, axis=-1))), noise, self.readout.path), hidden
 
 
-def _step(config: Seq2SeqConfig, times: Times, constants: Any, hidden: Hidden, now: _Inputs) -> tuple[Hidden, Any]:
+def _step(
+    config: RecurrentDecoderConfig, times: Times, constants: Any, hidden: Hidden, now: _Inputs
+) -> tuple[Hidden, Any]:
     (vectors, source), cell = constants, CELLS[config.cell]
     before, c = hidden if now.initial is None else choose(now.position_BN == 0, now.initial, hidden)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from configs.baselines import Seq2SeqConfig
+from configs.baselines import RecurrentDecoderConfig, Seq2SeqConfig
 from model.baselines.alignment import Annotations
 from model.baselines.carrying import inherited
 from model.baselines.recurrent_decoder import Hidden, RecurrentDecoder
@@ -23,15 +23,13 @@ class Seq2SeqState(NamedTuple):
     position_B1N: jax.Array
 
 
-class Seq2Seq(TokenModel):
-    config: Seq2SeqConfig
+class WithRecurrentDecoder(TokenModel):
+    config: RecurrentDecoderConfig
 
-    table_roles = ("source", "target", "output")
     is_sequential = True
 
     def setup(self) -> None:
         super().setup()
-        self.encoder = RecurrentEncoder(self.config, self.compute)
         self.decoder = RecurrentDecoder(self.config, self.compute)
 
     def embed(self, role: str, tokens: jax.Array) -> jax.Array:
@@ -39,10 +37,7 @@ class Seq2Seq(TokenModel):
 
     def encode(self, source: Sequences, segments_BT: jax.Array, noise: Noise | None) -> tuple[Annotations, Hidden]:
         """The annotations, and for each of `segments` the state that its own source gives the decoder."""
-        values_BSD, ends_BSD = self.encoder(self.embed("source", source.tokens), source.segments, noise)
-        summary_BTD = segment_mask(segments_BT, source.segments).astype(ends_BSD.dtype) @ ends_BSD
-        annotations = Annotations(values_BSD, self.decoder.keys(values_BSD), source.positions, source.segments)
-        return annotations, self.decoder.initial(summary_BTD)
+        raise NotImplementedError
 
     def outputs(self, source: Sequences, target: Sequences, chance: Chance, carry: Any) -> tuple[jax.Array, Any]:
         noise = noise_in(chance)
@@ -65,3 +60,19 @@ class Seq2Seq(TokenModel):
         y_B1NE, segment_B1N = self.embed("target", tokens_BN[:, None]), jnp.ones_like(position_B1N)
         x_B1ND, hidden = self.decoder(y_B1NE, position_B1N, segment_B1N, source, inherited(hidden, parents_BN))
         return self.logits(x_B1ND[:, 0]), Seq2SeqState(source, hidden, position_B1N + 1)
+
+
+class Seq2Seq(WithRecurrentDecoder):
+    config: Seq2SeqConfig
+
+    table_roles = ("source", "target", "output")
+
+    def setup(self) -> None:
+        super().setup()
+        self.encoder = RecurrentEncoder(self.config, self.compute)
+
+    def encode(self, source: Sequences, segments_BT: jax.Array, noise: Noise | None) -> tuple[Annotations, Hidden]:
+        values_BSD, ends_BSD = self.encoder(self.embed("source", source.tokens), source.segments, noise)
+        summary_BTD = segment_mask(segments_BT, source.segments).astype(ends_BSD.dtype) @ ends_BSD
+        annotations = Annotations(values_BSD, self.decoder.keys(values_BSD), source.positions, source.segments)
+        return annotations, self.decoder.initial(summary_BTD)

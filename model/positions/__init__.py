@@ -9,6 +9,7 @@ from model.positions.learned import Learned
 from model.positions.none import NoPosition
 from model.positions.pope import PoPE
 from model.positions.randomized import Randomized
+from model.positions.relative_2d import Relative2D
 from model.positions.rope import RoPE
 from model.positions.shape import Shape
 from model.positions.shaw import Shaw
@@ -35,3 +36,4 @@ POSITIONS: dict[str, type] = {
     "randomized": Randomized,
     "shape": Shape,
 }
+IMAGE_POSITIONS: dict[str, type] = {"relative_2d": Relative2D}

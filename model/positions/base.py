@@ -28,6 +28,7 @@ class Site:
     causal: bool
     trained_length: int  # The longest sequence in training.
     max_length: int  # The longest that the data settings allow.
+    side: int = 0  # In an image, a sequence is a square of this side, row by row.
 
 
 class Content(NamedTuple):

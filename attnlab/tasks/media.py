@@ -1,0 +1,35 @@
+"""What the tasks whose input is a file of audio or an image share."""
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from attnlab.data.media import Decoder, Item, Medium
+from attnlab.data.splits import Reader
+from attnlab.tasks.base import Task
+
+
+class MediaTask(Task):
+    Example = Medium
+    inputs_at_once = 1024
+
+    @staticmethod
+    @abc.abstractmethod
+    def reader(data: Any, columns: str, encoding: str) -> Reader[Item]: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def decoder(data: Any) -> Decoder: ...
+
+    def read(self, spec: str, columns: str | None, encoding: str) -> list[Medium]:
+        data = self.config.data
+        reader = self.reader(data, data.columns if columns is None else columns, encoding)
+        return self.decoder(data).media(reader.read(spec, "test"))
+
+    def examples(self, given: Iterable[Any]) -> list[Medium]:
+        return self.decoder(self.config.data).examples(list(given), self.config.data.cleanings)
+
+    def inputs(self, given: Sequence[Any], first_line: int) -> list[np.ndarray]:
+        return self.decoder(self.config.data).given(given, first_line)

@@ -1,0 +1,48 @@
+"""What the tasks that write text, one token after another, share."""
+
+import abc
+import copy
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from attnlab.tasks.base import Sums, Task
+from attnlab.tasks.inference import Inference
+from configs.schema import Config
+from model.dropout import Noise
+from model.sequences import Sequences
+
+
+class Writing(Task):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.inference = Inference(self.module, self.config, self.vocabulary.end)
+
+    def for_member(self, config: Config) -> Self:
+        other = super().for_member(config)
+        other.inference = copy.copy(self.inference)
+        other.inference.seed = config.seed
+        return other
+
+    def init(self, seed: int) -> Any:
+        def row(tokens: np.ndarray) -> Sequences:
+            ids = jax.ShapeDtypeStruct((1, len(tokens)), jnp.int32)
+            return Sequences(jax.ShapeDtypeStruct((1, *tokens.shape), tokens.dtype), ids, ids)
+
+        source = row(self.any_source()) if self.lengths.source else None
+        return self.module.lazy_init(jax.random.key(seed), source, row(np.zeros(1, np.int32)))["params"]
+
+    def any_source(self) -> np.ndarray:
+        """Its shape decides those of a front end's weights."""
+        return np.zeros(1, np.int32)
+
+    def sums(self, model: Any, batch: Any, noise: Noise | None, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
+        source, inputs, labels_BT = self.unpack(batch)
+        (objective, loss), carry = model.losses(source, inputs, labels_BT, smoothing, noise, carry)
+        return {"objective": objective, "loss": loss, "tokens": (inputs.segments > 0).sum(dtype=jnp.float32)}, carry
+
+    @abc.abstractmethod
+    def unpack(self, batch: Any) -> tuple[Sequences | None, Sequences, jax.Array]:
+        """A training batch as its source, the decoder's inputs, and the token after each input."""
