@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import app, flags, logging
 
-from benchmarks import commands, decoding, long_context, ngrams, preparation, training
+from benchmarks import commands, decoding, imports, long_context, ngrams, preparation, tasks, training
 from benchmarks.harness import Machine, Row, alone, hardware
 
 # Each with the kinds of machine that it is for.
@@ -27,6 +27,8 @@ BENCHMARKS: dict[str, tuple[Callable[[Machine], Iterator[Row]], str]] = {
         (long_context.long_context, "cpu gpu"),
         (decoding.ctranslate2, "cpu"),
         (decoding.transformers, "gpu"),
+        *((benchmark, "cpu gpu") for benchmark in tasks.BENCHMARKS),
+        (imports.imports, "cpu"),
         (commands.packing, "cpu gpu"),
         (preparation.preparation, "cpu gpu"),
         (commands.start_up, "cpu gpu"),

@@ -8,7 +8,7 @@ import numpy as np
 
 import attnlab
 from benchmarks import workloads
-from benchmarks.harness import Machine, Row, alone, timed, train
+from benchmarks.harness import Machine, Row, alone, command, timed, train
 
 _BEAM = 4
 _SLOTS = 32  # In a row of the shortest bucket.
@@ -21,6 +21,7 @@ def ctranslate2(machine: Machine) -> Iterator[Row]:
     data = {"data.train": "scan", "data.holdout": 64} if machine.toy else {"data.train": "multi30k_tok"}
     config = attnlab.make_config("small", data | {"train": {"steps": 400, "eval_every": 400}, "decode.beam": 1})
     workdir = train(config, "small", machine).path
+    command("convert.py", f"--workdir={workdir}", "--to=ctranslate2", f"--output={workdir.with_suffix('.ct2')}")
     for alpha in (0, 1):
         yield _beside(f"beam 4, small, length penalty {alpha}", "CTranslate2", workdir, alpha, 0, "float32")
 
@@ -53,7 +54,7 @@ def _time_ours(workdir: Path, alpha: float, batch: int) -> tuple[list[float], li
 
     limit: Any = {"length_ratio": 2, "extra_length": 50, "batch_tokens": batch * _SLOTS}
     run = attnlab.load(workdir, beam=_BEAM, normalization="length", length_penalty=alpha, **limit)
-    texts, width = [pair.source for pair in run.examples("test")], run.config.model.width
+    texts, width = [pair.source for pair in run.examples("test")], run.task.module.config.width
     angles = np.arange(1024)[:, None] * 1e4 ** (-np.arange(0, width, 2) / width)
     positions = np.stack([np.sin(angles), np.cos(angles)], -1).reshape(-1, width).astype(np.float32)
     job = {"workdir": workdir, "config": run.config, "params": jax.device_get(run.params), "positions": positions}
@@ -63,10 +64,13 @@ def _time_ours(workdir: Path, alpha: float, batch: int) -> tuple[list[float], li
 def _time_peer(peer: str, job: dict[str, Any]) -> tuple[list[float], list[str]]:
     from attnlab.runs.directory import RunDirectory
 
-    if peer == "CTranslate2":
-        from benchmarks.ctranslate2_peer import searcher
-    else:
-        from benchmarks.transformers_peer import searcher
     vocabulary = RunDirectory(job["workdir"]).vocabulary()
-    search = searcher(job["config"], vocabulary, job["params"], job["positions"], job["batch"])
+    if peer == "CTranslate2":
+        from benchmarks import ctranslate2_peer
+
+        search = ctranslate2_peer.searcher(job | {"export": job["workdir"].with_suffix(".ct2")}, vocabulary)
+    else:
+        from benchmarks import transformers_peer
+
+        search = transformers_peer.searcher(job["config"], vocabulary, job["params"], job["positions"], job["batch"])
     return timed(lambda: [text.strip() for text in vocabulary.decode(search(vocabulary.encode(job["texts"])))])

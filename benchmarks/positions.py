@@ -17,7 +17,8 @@ import attnlab
 from attnlab import devices, sharding
 from attnlab.data.batches import WindowBatches
 from attnlab.data.token_arrays import TokenArray
-from attnlab.data.vocabulary import Vocabulary, characters
+from attnlab.data.tokenizer_training import characters
+from attnlab.data.vocabulary import Vocabulary
 from attnlab.runs.resume import resolve
 from attnlab.tasks.language_modeling import LanguageModeling
 from attnlab.training.dispatch import Dispatcher
@@ -40,7 +41,7 @@ class Trial:
         changes = {"model.position": position, "data.max_length": length, "optim": {"name": "adamw", "lr": 1e-4}}
         sized = attnlab.make_config("lm_small", _ON_CPU if devices.on_cpu() else _ON_ACCELERATOR)
         config = resolve(attnlab.make_config(sized, changes))
-        vocabulary = Vocabulary(characters(["abcdef"], 300, sentences=False), start=0, end=1)
+        vocabulary = Vocabulary(characters(["abcdef"], 300, "running text"), start=0, end=1)
         task = LanguageModeling(config, vocabulary, {"longest": [0, length]}, devices.choose_compute(config.train))
         text = TokenArray.of([np.random.default_rng(0).integers(vocabulary.size, size=100_000).tolist()])
         batches = WindowBatches(text, vocabulary.start, length, config.train.batch_tokens, config.seed)

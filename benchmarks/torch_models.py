@@ -1,5 +1,6 @@
 """The peers' models: the same sizes, dropout and loss as attnlab's. Each returns its summed, smoothed loss."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -90,6 +91,44 @@ class Lstm(nn.Module):
         self.state = tuple(each.detach() for each in state)  # type: ignore[assignment]
         logits = self.output(self.dropout(hidden).flatten(0, 1))
         return nn.functional.cross_entropy(logits, labels.T.flatten(), reduction="sum")
+
+
+class Captioner(nn.Module):
+    """Convolutions into one GRU with Bahdanau's attention. It is called as the models of `transformers` are."""
+
+    def __init__(self, config: Any, vocab_size: int) -> None:
+        super().__init__()
+        model, width, (rows, columns, channels) = config.model, config.model.width, config.data.image_shape
+        sizes = [channels, *(min(model.filters * 2**n, width) for n in range(model.encoder_layers))]
+        self.convolutions = nn.ModuleList(nn.Conv2d(a, b, 4, 2) for a, b in itertools.pairwise(sizes))
+        self.norms, shrunk = nn.ModuleList(map(nn.LayerNorm, sizes[1:])), 2**model.encoder_layers
+        self.places = nn.Parameter(torch.randn(-(-rows // shrunk) * -(-columns // shrunk), sizes[-1]) / 2)
+        self.projection, self.readout = nn.Linear(sizes[-1], width), nn.Linear(3 * width, width)
+        self.bridge, self.key, self.query = (nn.Linear(width, width) for _ in range(3))
+        self.embedding, self.cell = nn.Embedding(vocab_size, width), nn.GRUCell(2 * width, width)
+        self.score, self.output = nn.Linear(width, 1), nn.Linear(width, vocab_size)
+        self.dropout = nn.Dropout(model.dropout)
+
+    def forward(self, pixel_values: Any, labels: Any) -> tuple[Any]:
+        logits = self._decode(pixel_values, labels.shape[1], labels.clamp(min=0))
+        return (nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten()),)
+
+    def generate(self, pixel_values: Any, max_new_tokens: int, **_: Any) -> Any:
+        return self._decode(pixel_values, max_new_tokens, None).argmax(-1)
+
+    def _decode(self, x: Any, steps: int, forced: Any) -> Any:
+        for convolution, norm in zip(self.convolutions, self.norms, strict=True):
+            x = norm(convolution(nn.functional.pad(x, (1, 2, 1, 2))).movedim(1, -1)).relu().movedim(-1, 1)
+        values = self.dropout(self.projection(x.flatten(2).mT + self.places).relu())
+        keys, state, logits = self.key(values), self.bridge(values.mean(1)).tanh(), []
+        token = torch.zeros(len(x), dtype=torch.long, device=x.device)
+        for step in range(steps):
+            y = self.dropout(self.embedding(token))
+            context = (self.score((self.query(state)[:, None] + keys).tanh()).softmax(1) * values).sum(1)
+            state = self.cell(torch.cat([y, context], 1), state)
+            logits.append(self.output(self.dropout(self.readout(torch.cat([state, y, context], 1)).tanh())))
+            token = logits[-1].argmax(-1) if forced is None else forced[:, step]
+        return torch.stack(logits, 1)
 
 
 class _Block(nn.Module):

@@ -95,7 +95,7 @@ def train(config: Config, packed: bool, compile_mode: str | None, bfloat16: bool
     return windows
 
 
-def _translator(config: Config, packed: bool) -> tuple[Any, Iterator[Any]]:
+def _translator(config: Any, packed: bool) -> tuple[Any, Iterator[Any]]:
     """The model, and batches of its source, its inputs and their labels."""
     corpus = prepare_pairs(config.data)
 

@@ -28,7 +28,7 @@ def tiny(machine: Machine) -> Iterator[Row]:
     if machine.has_gpu or machine.toy:
         workdir = machine.scratch / "members"
         command("sweep.py", *flags_for(config, workdir, machine), f"--seeds={_MEMBERS}", f"--group_size={_MEMBERS}")
-        each = [_speeds("a member", RunDirectory(run).metrics("train")) for run in workdir.glob("runs/*")]
+        each = [speeds_of("a member", RunDirectory(run).metrics("train")) for run in workdir.glob("runs/*")]
         yield row._replace(work=f"train Tiny, {_MEMBERS} members", ours=np.sum(each, axis=0).tolist())
 
 
@@ -48,9 +48,9 @@ def lstm(machine: Machine) -> Iterator[Row]:
 
 def _beside(work: str, config: Config, peers: Sequence[str], machine: Machine) -> Row:
     """Against the fastest of `peers`."""
-    ours = _speeds("attnlab", train(config, work.replace(" ", "_"), machine).metrics("train"))
+    ours = speeds_of("attnlab", train(config, work.replace(" ", "_"), machine).metrics("train"))
     theirs = {peer: alone(_time_peer, config, peer, is_peer=True) for peer in peers}
-    speeds = {peer: _speeds(peer, windows) for peer, windows in theirs.items() if windows}
+    speeds = {peer: speeds_of(peer, windows) for peer, windows in theirs.items() if windows}
     best = max(speeds, key=lambda peer: statistics.median(speeds[peer]))
     others = (
         f"{peer} {statistics.median(speeds[peer]):,.0f}" if peer in speeds else f"{peer} left out: no hardware for it"
@@ -68,6 +68,6 @@ def _time_peer(config: Config, peer: str) -> list[dict[str, float]]:
     return torch_peer.train(config, **PEERS[peer])
 
 
-def _speeds(contender: str, windows: list[dict[str, float]]) -> list[float]:
+def speeds_of(contender: str, windows: list[dict[str, float]]) -> list[float]:
     require_learning(contender, windows[0]["smoothed_loss"], windows[-1]["smoothed_loss"])
     return [window["tokens_per_second"] for window in windows[workloads.WARM_UP_WINDOWS :]]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from configs.errors import UserError
+from configs.models import TransformerConfig
 from configs.paths import override, values
 from configs.presets import baselines, transformers
 from configs.schema import Config
@@ -91,15 +92,15 @@ def positions_translation(config: Config) -> dict[str, Any]:
 
 def paper_table3(config: Config) -> dict[str, Any]:
     """Table 3 of Vaswani et al. (2017). Sizes are in proportion to the config's, so a smaller base scales every row."""
-    model, layers = config.model, config.model.decoder_layers
-    if model.heads % 8 or model.d_k % 4 or layers % 3 or "model.encoder_layers" not in values(config):
+    model = config.model
+    if not isinstance(model, TransformerConfig) or model.heads % 8 or model.d_k % 4 or model.decoder_layers % 3:
         raise UserError(
             "paper_table3 needs an encoder, and multiples of 8 heads, of 4 in a head's size and of 3 layers."
         )
     rows: dict[str, dict[str, Any]] = {"base": {}}
     rows |= {f"A: h={h}": {"model.heads": h} for h in (model.heads * eighths // 8 for eighths in (1, 4, 16, 32))}
     rows |= {f"B: dk={size}": {"model.key_size": size} for size in (model.d_k // 4, model.d_k // 2)}
-    for n in (layers * thirds // 3 for thirds in (1, 2, 4)):
+    for n in (model.decoder_layers * thirds // 3 for thirds in (1, 2, 4)):
         rows[f"C: N={n}"] = {"model.encoder_layers": n, "model.decoder_layers": n}
     rows |= {f"C: d={width}": {"model.width": width} for width in (model.width // 2, model.width * 2)}
     rows |= {f"C: ff={width}": {"model.mlp_width": width} for width in (model.mlp_width // 2, model.mlp_width * 2)}

@@ -32,8 +32,8 @@ class WithPositions(Family):
         limits = {stack: encoding.position.limits for stack, encoding in self.encodings().items()}
 
         def clamp(path: tuple[Any, ...], x: jax.Array) -> jax.Array:
-            stack, owner, name = path[0].key, path[1:] and path[1].key, path[-1].key
-            is_limited = name in limits.get(stack, ()) and owner.startswith("position_")
+            stack, name = path[0].key, path[-1].key
+            is_limited = name in limits.get(stack, ()) and path[1].key.startswith("position_")
             return jnp.clip(x, *limits[stack][name]) if is_limited else x
 
         return jax.tree.map_with_path(clamp, params)

@@ -50,7 +50,7 @@ class EncoderOnly(AttentionModel):
         self.pooler, self.classifier = Linear(self.config.width), Linear(self.classes, HEAD_GAIN)
         self.next_sentence, self.span = Linear(2, HEAD_GAIN), Linear(2, HEAD_GAIN)
 
-    def __call__(self, text: Sequences, is_second_BT: jax.Array | None = None, chance: Chance = None) -> jax.Array:
+    def __call__(self, text: Sequences, is_second_BT: jax.Array | None = None, chance: Chance = None) -> jax.Array:  # type: ignore[override]
         """A vector for each token. `is_second` marks those of a pair's second text."""
         first_D, second_D = self.parts()
         part = first_D if is_second_BT is None else jnp.where(is_second_BT[..., None], second_D, first_D)

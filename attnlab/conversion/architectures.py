@@ -74,7 +74,7 @@ def bert(source: Checkpoint) -> Imported:
         source.take(f"embeddings.{n}_embeddings.weight") for n in ("word", "token_type", "position")
     )
     layers = given.get("num_hidden_layers", 12)
-    encoder = _layers(
+    encoder: dict[str, Any] = _layers(
         layers, lambda n: _bert_block(source, f"encoder.layer.{n}", "attention.output.LayerNorm", "output.LayerNorm")
     )
     encoder |= {"input_norm": source.norm("embeddings.LayerNorm"), "position_0": {"embedding": positions}}
@@ -84,7 +84,9 @@ def bert(source: Checkpoint) -> Imported:
         "classifier": "classifier",
         "span": "qa_outputs",
     }
-    params = {ours: source.linear(theirs) for ours, theirs in heads.items() if f"{theirs}.weight" in source}
+    params: dict[str, Any] = {
+        ours: source.linear(theirs) for ours, theirs in heads.items() if f"{theirs}.weight" in source
+    }
     length, output = min(len(positions), LONGEST_SENTENCE), None
     settings: dict[str, Any] = {"data.max_length": length}
     facts: dict[str, Any] = {"longest": [length, 1]}
@@ -216,7 +218,11 @@ def swin(source: Checkpoint) -> Imported:
     slope = 127.5 * (pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 1)
     bias = bias + (kernel_YXCD * (slope - mean) / deviation).sum(axis=(0, 1, 2))
     patches = {"kernel": np.float32(kernel_YXCD * slope / deviation).reshape(-1, width), "bias": np.float32(bias)}
-    params = {"patches": patches, "patch_norm": source.norm("embeddings.norm"), "norm": source.norm("layernorm")}
+    params: dict[str, Any] = {
+        "patches": patches,
+        "patch_norm": source.norm("embeddings.norm"),
+        "norm": source.norm("layernorm"),
+    }
 
     def by_rows(x: np.ndarray) -> np.ndarray:  # They join four patches column by column.
         return x.reshape(2, 2, -1, *x.shape[1:]).swapaxes(0, 1).reshape(x.shape)

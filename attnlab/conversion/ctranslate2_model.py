@@ -92,7 +92,10 @@ def _expressible(run: Run) -> tuple[Any, dict[str, Any]]:
 
 def _block(layer: Any, weights: Any, key_size: int) -> None:
     """CTranslate2 joins the maps that read one input."""
-    joined = {"self_attention": [("query", "key", "value")], "cross_attention": [("query",), ("key", "value")]}
+    joined: dict[str, list[tuple[str, ...]]] = {
+        "self_attention": [("query", "key", "value")],
+        "cross_attention": [("query",), ("key", "value")],
+    }
     for ours, theirs in (("self_attention", "self_attention"), ("cross_attention", "attention")):
         if ours in weights:
             attention = getattr(layer, theirs)

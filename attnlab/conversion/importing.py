@@ -58,8 +58,6 @@ def import_model(source: str | os.PathLike[str], workdir: str | os.PathLike[str]
             writer.save(0, weights=params)
     say(f"Imported {source} into {directory.path}: task={config.task}, {parameters:,} parameters.")
     if checkpoint.ignored:
-        say(
-            f"Left out {len(checkpoint.ignored)} buffers or unread tensors, as {checkpoint.ignored[0]}."
-        )
+        say(f"Left out {len(checkpoint.ignored)} buffers or unread tensors, as {checkpoint.ignored[0]}.")
     if facts.get("lacks_head"):
         say("It has no head, so it can only be fine-tuned.")

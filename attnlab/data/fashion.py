@@ -47,7 +47,7 @@ def _subset() -> Path:
     """The first 500 training images and the first 100 test images of each class."""
 
     def select(folder: Path) -> None:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for split, stem, count in (("train", "train", 500), ("test", "t10k", 100)):
             images, labels = (
                 np.frombuffer(gzip.decompress(locate(f"fashion-mnist/{stem}-{name}-ubyte.gz").read_bytes()), np.uint8)

@@ -55,7 +55,7 @@ class Decoder(NamedTuple):
         paths = [Path(each.strip()).expanduser() if isinstance(each, str) else each for each in contents]
         names = [str(each) if isinstance(each, Path) else f"Input {n}" for n, each in enumerate(paths, first)]
         filled = [not isinstance(each, str) or bool(each.strip()) for each in contents]
-        arrays = iter(self(*(list(itertools.compress(each, filled)) for each in (paths, names))))
+        arrays = iter(self(list(itertools.compress(paths, filled)), list(itertools.compress(names, filled))))
         return [next(arrays) if is_filled else np.zeros(0) for is_filled in filled]
 
     def media(self, items: Sequence[Item]) -> list[Medium]:
@@ -118,7 +118,7 @@ def prepare_media(data: DataConfig, reader: splits.Reader[Item], decoder: Decode
             yield TokenArray.joined([each.source for each in decoder.media(chunk)])
 
     def identify(folder: Path) -> None:
-        np.save(folder / "digests.npy", [hashlib.sha256(arrays[n]).hexdigest()[:24] for n in range(len(distinct))])
+        np.save(folder / "digests.npy", [hashlib.sha256(arrays[n].data).hexdigest()[:24] for n in range(len(distinct))])
 
     arrays, place = corpus.stored("media", key, decode), {stamp: index for index, stamp in enumerate(distinct)}
     digests = np.load(cached("media_digests", key, identify) / "digests.npy").tolist()

@@ -86,7 +86,9 @@ def _split(sources: dict[str, Source], data: PairConfig, directory: Path) -> Non
         fingerprints[f"data.{split}"] = hashlib.sha256(b"".join(map(_as_bytes, filter(any, pairs)))).hexdigest()
 
     held_out = corpus.splits_to_hold_out(sources)
-    slices = hold_out(digests, len(held_out), data.holdout)
+    # Two documents are no copies of each other just because one short summary fits both.
+    linked = digests._replace(sides_N2=digests.sides_N2[:, [0, 0]]) if data.has_documents else digests
+    slices = hold_out(linked, len(held_out), data.holdout)
     examples |= {split: [] for split in held_out}
     again = counting(filter(all, train), "Holding out pairs", len(slices))
     for pair, number in zip(itertools.compress(again, slices), slices[slices > 0], strict=True) if held_out else ():

@@ -23,7 +23,7 @@ def class_evaluation(logits_NC: np.ndarray, labels_N: np.ndarray, classes: Seque
     def class_f1(times_N: np.ndarray) -> dict[str, float]:
         right_C = np.bincount(labels_N, times_N * (predicted_N == labels_N), len(classes))
         both_C = np.bincount(labels_N, times_N, len(classes)) + np.bincount(predicted_N, times_N, len(classes))
-        return {classes[id]: float(200 * right_C[id] / both_C[id]) for id in np.flatnonzero(both_C)}
+        return {classes[id]: float(200 * right_C[id] / both_C[id]) for id in np.flatnonzero(both_C).tolist()}
 
     def summary(times_N: np.ndarray) -> dict[str, Any]:
         return {

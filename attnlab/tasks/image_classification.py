@@ -52,8 +52,8 @@ class ImageClassification(MediaTask):
         ids = class_ids(media.targets, classes := find_classes(media.targets))
         for split, examples in media.examples.items():
             class_ids((each.target for each in examples), classes, f"The {split} set's image")
-        sides, facts = (media.sources, TokenArray(ids, np.ones_like(ids))), {"classes": classes}
-        facts = media.facts | facts | {"longest": [data.image_size, 1]}
+        sides = media.sources, TokenArray(ids, np.ones_like(ids))
+        facts = media.facts | {"classes": classes, "longest": [data.image_size, 1]}
         report = [*media.report, describe_classes(ids, classes)]
         return Corpus(Vocabulary.of_classes(classes), sides, media.examples, facts, report)
 
@@ -101,7 +101,7 @@ def augmented(pixels_BYXC: jax.Array, noise: Noise, flip: bool, shift: int) -> j
 
     def one(image_YXC: jax.Array, key_data: jax.Array) -> jax.Array:
         down, right, coin = jax.random.randint(
-            jax.random.wrap_key_data(key_data), 3, 0, np.array([2 * shift + 1] * 2 + [2])
+            jax.random.wrap_key_data(key_data), (3,), 0, np.array([2 * shift + 1] * 2 + [2])
         )
         padded = jnp.pad(image_YXC, ((shift, shift), (shift, shift), (0, 0)), "edge")
         moved = jax.lax.dynamic_slice(padded, (down, right, 0), image_YXC.shape)

@@ -101,7 +101,7 @@ def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tupl
         sums, carry = loss(params, carry, part, (keys_B2, jax.random.key_data(step_key)), hyper)
         return sums["objective"], (sums, carry)
 
-    def accumulate(so_far: Any, inputs: tuple[Any, Any, jax.Array]) -> tuple[Any, tuple[Sums, Any]]:
+    def accumulate(so_far: Any, inputs: tuple[Any, Any, jax.Array]) -> tuple[Any, Any]:
         gradients, results = differentiate(state.params, *inputs)
         return optax.tree.add(so_far, gradients), results
 
@@ -116,8 +116,8 @@ def summed_gradients(loss: Loss, state: State, hyper: Hyper, parts: Any) -> tupl
     if count == 1:
         gradients, (sums, carry) = differentiate(state.params, *_take(inputs, 0))
     else:
-        gradients, (each, carry) = lax.scan(accumulate, optax.tree.zeros_like(state.params), inputs)
-        sums = jax.tree.map(jnp.sum, each)
+        gradients, results = lax.scan(accumulate, optax.tree.zeros_like(state.params), inputs)
+        sums, carry = jax.tree.map(jnp.sum, results[0]), results[1]
     return *lax.psum((gradients, sums), AXIS), jax.tree.map(gathered, state.carry, carry)
 
 

@@ -10,7 +10,7 @@ class Grams(NamedTuple):
 
     context: np.ndarray  # All but the last token, as the number of an (n - 1)-gram.
     token: np.ndarray
-    count: np.ndarray
+    times: np.ndarray
     suffix: np.ndarray  # All but the first token, as the number of an (n - 1)-gram.
     is_initial: np.ndarray  # Whether its context begins with the start token, so that nothing can precede it.
 

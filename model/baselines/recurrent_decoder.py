@@ -109,7 +109,7 @@ def _step(
 
     if config.context == "bahdanau":
         c = look(before[-1][0])
-    from_input, layers = now.from_token_BNG, []
+    from_input, layers = now.from_token_BNG, list[State]()
     if config.context != "first_state" and config.input_feeding:
         from_input += times("context", c)
     for n, state in enumerate(before):

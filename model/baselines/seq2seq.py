@@ -44,8 +44,10 @@ class WithRecurrentDecoder(TokenModel):
         annotations, initial = self.encode(source, target.segments, noise)
         hidden = jax.tree.map(lambda x: jnp.zeros_like(x[:, :1]), initial)
         y_BTE = dropout(self.embed("target", target.tokens), noise, self.path)
-        *inputs, initial = jax.tree.map(lambda x: x[:, :, None], (y_BTE, target.positions, target.segments, initial))
-        return self.decoder(*inputs, annotations, hidden, initial, noise)[0][:, :, 0], carry
+        y_BT1E, target, initial = jax.tree.map(lambda x: x[:, :, None], (y_BTE, target, initial))
+        return self.decoder(y_BT1E, target.positions, target.segments, annotations, hidden, initial, noise)[0][
+            :, :, 0
+        ], carry
 
     def start(
         self, source: Sequences, hypotheses: int, length: int, draw: Draw | None = None, free: int | None = None

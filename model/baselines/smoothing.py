@@ -38,13 +38,13 @@ Estimate = tuple[np.ndarray, np.ndarray]
 
 def maximum_likelihood(order: Order, config: NgramConfig) -> Estimate:
     """c(h w) / c(h). Where h was never seen that is undefined, and a shorter context stands in."""
-    seen = order.total(order.grams.count)
-    return order.share(order.grams.count, seen), np.where(seen > 0, 0.0, 1.0)
+    seen = order.total(order.grams.times)
+    return order.share(order.grams.times, seen), np.where(seen > 0, 0.0, 1.0)
 
 
 def laplace(order: Order, config: NgramConfig) -> Estimate:
     """(c(h w) + k) / (c(h) + k V), for whole contexts. Their suffixes only pass on the uniform distribution."""
-    count = order.grams.count * (order.grams.is_initial | (order.longer is None))
+    count = order.grams.times * (order.grams.is_initial | (order.longer is None))
     added = config.add_k * order.choices
     whole = order.total(count) + added
     return order.share(count + config.add_k, whole), added / whole
@@ -52,7 +52,7 @@ def laplace(order: Order, config: NgramConfig) -> Estimate:
 
 def katz(order: Order, config: NgramConfig) -> Estimate:
     """Katz (1987). Small counts are discounted by Good-Turing, and what that frees goes to the unseen tokens alone."""
-    count, is_seen = order.grams.count, order.grams.count > 0
+    count, is_seen = order.grams.times, order.grams.times > 0
     kept = count * _good_turing(count)[np.minimum(count, _RELIABLE + 1)]
     seen, all_kept, unseen = order.total(count), order.total(kept), 1 - order.total(order.lower * is_seen)
     # A context that frees nothing is counted once more, as in SRILM. One with nothing unseen keeps it all.
@@ -63,7 +63,7 @@ def katz(order: Order, config: NgramConfig) -> Estimate:
 
 def kneser_ney(order: Order, config: NgramConfig) -> Estimate:
     """Interpolated and modified: (c(h w) − D) / c(h) + γ(h) p(w | h'), with a D for counts of 1, 2, and 3 or more."""
-    grams, count = order.grams, order.grams.count
+    grams, count = order.grams, order.grams.times
     if order.longer:  # A lower order counts the distinct tokens that precede a gram, if any can.
         count = np.where(grams.is_initial, count, np.bincount(order.longer.suffix, minlength=len(count)))
     discount, seen = _discounts(count)[np.minimum(count, 3)], order.total(count)

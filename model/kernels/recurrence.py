@@ -34,7 +34,7 @@ recurrence = jax.custom_vjp(plain_recurrence, nondiff_argnums=(0,))
 def _forward(step: Step, matrices: Matrices, constants: Any, state: Any, inputs: Any) -> tuple[Any, Any]:
     """Adds a zero to every product. That zero's gradient is the product's, and W's is then Σ_t x_tᵀ times it."""
 
-    def noting(constants: Any, state: Any, both: tuple[Any, Matrices]) -> tuple[Any, tuple[Any, Matrices]]:
+    def noting(constants: Any, state: Any, both: tuple[Any, Matrices]) -> tuple[Any, Any]:
         (given, zeros), factors = both, {}
 
         def times(name: str, x: jax.Array) -> jax.Array:
@@ -46,8 +46,8 @@ def _forward(step: Step, matrices: Matrices, constants: Any, state: Any, inputs:
         return state, (output, factors)
 
     def loop(zeros: Matrices, constants: Any, state: Any, inputs: Any) -> tuple[Any, Matrices]:
-        state, (outputs, factors) = lax.scan(functools.partial(noting, constants), state, (inputs, zeros))
-        return (state, outputs), factors
+        state, both = lax.scan(functools.partial(noting, constants), state, (inputs, zeros))
+        return (state, both[0]), both[1]
 
     like = jax.eval_shape(loop, {}, constants, state, inputs)[1]
     zeros = {name: jnp.zeros((*x.shape[:-1], matrices[name].shape[1]), x.dtype) for name, x in like.items()}
