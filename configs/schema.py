@@ -133,9 +133,7 @@ class LanguageModelConfig(Config):
 class EncoderTaskConfig(Config):
     families = ("encoder",)
 
-    model: models.ModelConfig = _section(
-        models.EncoderConfig, activation="gelu", position="learned", scale_embeddings=False
-    )
+    model: models.ModelConfig = _section(models.EncoderConfig, activation="gelu", position="learned")
     train: TrainConfig = _section(TrainConfig, label_smoothing=0)
 
 

@@ -25,7 +25,12 @@ VARIANTS = [
     "kerple:kernel=power",
     "randomized:range=64:of=t5",
 ]
-CASES = [(spec, family) for spec in POSITIONS for family in ARCHITECTURES] + [(spec, "decoder") for spec in VARIANTS]
+# An encoder would not see these: it is given another encoding, and the decoder is tested alone.
+CAUSAL_ONLY = [spec for spec, kind in POSITIONS.items() if getattr(kind, "causal_only", False)]
+CASES = [
+    (spec, family) for spec in POSITIONS for family in ARCHITECTURES if family == "decoder" or spec not in CAUSAL_ONLY
+]
+CASES += [(spec, "decoder") for spec in VARIANTS]
 probe = functools.lru_cache(1)(Probe)
 SITE = Site(
     width=8, heads=2, key_heads=2, key_size=4, value_size=4, layers=1, causal=True, trained_length=8, max_length=9

@@ -1,4 +1,4 @@
-"""A run that attnlab 0.1.0 wrote, in format 1. It must open in every later version, so never regenerate it."""
+"""A run that attnlab 0.1.0 wrote, and a sweep of 0.2.0. Every later version must open them, so never renew them."""
 
 import json
 import shutil
@@ -48,3 +48,12 @@ import attnlab
 attnlab.train(attnlab.make_config("run/config.json", {"train.steps": 301}), "run")
 """
     subprocess.run([sys.executable, "-c", code, ROOT], check=True)
+
+
+def test_a_stored_sweep_is_reported_again_without_training(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED.with_name("sweep_format_1"), tmp_path / "stored"))
+    before = {path: path.read_bytes() for path in Path("sweep").glob("runs/*/metrics.jsonl")}
+    recorded = sorted(RunDirectory(path.parent).scores()["test"]["loss"] for path in before)
+    report = attnlab.sweep("sweep/sweep.json", "sweep")
+    assert sorted(run["loss"] for run in report.runs) == recorded
+    assert {path: path.read_bytes() for path in Path("sweep").glob("runs/*/metrics.jsonl")} == before

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import soundfile
@@ -11,7 +12,9 @@ from PIL import Image
 
 import attnlab
 from attnlab.cli.score_table import score_table
+from attnlab.training.state import hyperparameters
 from configs.errors import UserError
+from model.compute import Compute
 from tests import toys
 from tests.processes import command
 
@@ -25,7 +28,21 @@ def train(preset, data, workdir, steps, batch_tokens, changes, **options):
     every = {"steps": steps, "batch_tokens": batch_tokens, "eval_every": steps, "checkpoint_every": steps}
     quick = {"data.train": str(data), "train": every, "optim.name": "adamw", "optim.lr": 0.01, "optim.warmup": 10}
     scores = attnlab.train(attnlab.make_config(preset, quick | changes, **options), workdir)["test"]
-    return scores, attnlab.load(workdir)
+    run = attnlab.load(workdir)
+    assert "bf16" in lowered_for_a_gpu(run)
+    return scores, run
+
+
+def lowered_for_a_gpu(run):
+    """The gradient, in bfloat16, for a group of two members."""
+    task = type(run.task)(run.config, run.vocabulary, run.task.facts, Compute(jnp.bfloat16))
+    batch = task.batches(task.prepare(run.config.data, run.vocabulary))[0]
+    keys = np.zeros((len(jax.tree.leaves(batch)[0]), 2), np.uint32)
+    gradient = jax.grad(
+        lambda params: task.loss(params, (), batch, (keys, keys[0]), hyperparameters(run.config))[0]["objective"]
+    )
+    members = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), run.params)
+    return jax.jit(jax.vmap(gradient)).trace(members).lower(lowering_platforms=("cuda",)).as_text()
 
 
 @pytest.fixture(scope="module")

@@ -119,6 +119,7 @@ def bert(source: Checkpoint) -> Imported:
         "norm_epsilon": given.get("layer_norm_eps", 1e-12),
         "position": f"learned:length={len(positions)}",
         "tie_embeddings": output is None,
+        "scale_embeddings": False,
     }
     params |= {"encoder": encoder, "parts": {"embedding": parts}} | _tables(table, output, "source")
     vocabulary = Vocabulary.adopt(source.tokenizer_file)

@@ -12,6 +12,7 @@ from attnlab.data.splits import Opened, existing_files
 from attnlab.extras import extra
 from configs.errors import UserError
 
+_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")  # Pillow would run Ghostscript for one of its others.
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _SPLITS = {"train": ("train", "training"), "valid": ("valid", "val", "validation", "dev"), "test": ("test", "testing")}
 _ARRAYS = (("x_{}", "y_{}"), ("{}_x", "{}_y"), ("{}_images", "{}_labels"))
@@ -28,7 +29,7 @@ def read_image(content: Any, name: str, height: int, width: int, channels: int) 
         if isinstance(content, np.ndarray):
             image = pillow.fromarray(content[..., 0] if content.shape[-1] == 1 else content)
         else:
-            with pillow.open(content) as opened:
+            with pillow.open(content, formats=_FORMATS) as opened:
                 image = operations.exif_transpose(opened)
     except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
         raise UserError(f"Cannot read {name} as an image: {getattr(error, 'strerror', None) or error}") from None

@@ -101,6 +101,7 @@ def listed_in_tables(known: Any, chosen: str, encoding: str, cleanings: tuple[st
 class Media(NamedTuple):
     sources: TokenArray  # Of training.
     targets: list[str]
+    given_targets: list[str]  # With those that were held out.
     examples: dict[str, list[Medium]]
     facts: dict[str, Any]
     report: list[str]
@@ -135,7 +136,9 @@ def prepare_media(data: DataConfig, reader: splits.Reader[Item], decoder: Decode
     examples = {name: [Medium(arrays[place[i.stamp]], i.target, i.name) for i in held] for name, held in found.items()}
     sources = arrays.take(np.array([place[each.stamp] for each in train]))
     report.append(f"First example: {train[0].name}  ->  {train[0].target}")
-    return Media(sources, [each.target for each in train], examples, facts, report)
+    return Media(
+        sources, [each.target for each in train], [each.target for each in given["train"]], examples, facts, report
+    )
 
 
 def with_texts(media: Media, data: DataConfig, inherited: Vocabulary | None, longest_source: int) -> corpus.Corpus:

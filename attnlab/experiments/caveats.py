@@ -20,9 +20,9 @@ def unfairness(chosen: Sequence[Result], metric: str) -> list[str]:
         return named or f"{run.fingerprints['data.train']} {run.point.config.data.holdout} {run.test['split']}"
 
     reasons = _differing("were scored on different data", chosen, scored_on, show=False)
-    is_per_token = metric == "loss" and all("perplexity" in run.test for run in chosen)
+    is_per_token = metric in ("loss", "accuracy") and all("perplexity" in run.test for run in chosen)
     if is_per_token or (metric == "bits_per_byte" and any(run.test.get("unknown") for run in chosen)):
-        why = "their losses per token are in different units" if metric == "loss" else "<unk> spares some from spelling"
+        why = "their scores per token are in different units" if is_per_token else "<unk> spares some from spelling"
         what = f"have different tokenisers, so {why}"
         reasons += _differing(what, chosen, lambda run: file_digest(run.directory.path / "tokenizer.json"), show=False)
     if metric == "bleu":

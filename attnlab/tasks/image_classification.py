@@ -49,7 +49,7 @@ class ImageClassification(MediaTask):
     @classmethod
     def prepare(cls, data: ImageClassConfig, vocabulary: Vocabulary | None = None) -> Corpus:
         media = prepare_media(data, cls.reader(data), cls.decoder(data))
-        ids = class_ids(media.targets, classes := find_classes(media.targets))
+        ids = class_ids(media.targets, classes := find_classes(media.given_targets))
         for split, examples in media.examples.items():
             class_ids((each.target for each in examples), classes, f"The {split} set's image")
         sides = media.sources, TokenArray(ids, np.ones_like(ids))

@@ -99,14 +99,15 @@ class Transduction(Writing):
             scores["resampled"] = _resampled(list(results.values()), metrics)
         if lengths:
             side = ("source", "target").index(self.config.decode.lengths_of)
-            length_of = {number: size[side] - 1 for number, size in sizes.items()}  # Less the end token.
+            end_token = isinstance(encoded[1][side], list)  # A clip has none.
+            length_of = {number: size[side] - end_token for number, size in sizes.items()}
             # Pairs beyond the last length get a group of their own, so that none is dropped.
             bounds = sorted({*lengths, max(*length_of.values(), *lengths)})
             groups: dict[int, list[int]] = {bound: [] for bound in bounds}
             for number, length in length_of.items():
                 groups[bounds[bisect.bisect_left(bounds, length)]].append(number)
             scores["lengths_of"] = self.config.decode.lengths_of
-            scores["trained_length"] = self.lengths[side] - 1
+            scores["trained_length"] = self.lengths[side] - end_token
             scores["lengths"] = {str(bound): summary(numbers) for bound, numbers in groups.items()}
         return Evaluation(scores, [predictions.get(number, Prediction("")).text for number in encoded])
 
