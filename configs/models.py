@@ -39,7 +39,6 @@ class TokenConfig(NeuralConfig):
 
     embedding_size: int = setting(0, COMPILE, "The size of a token's vector; 0 is that of word_vectors, or the width.")
     tie_embeddings: bool = setting(True, COMPILE, "Use one table for source, target and output tokens.")
-    scale_embeddings: bool = setting(True, COMPILE, "Multiply embeddings by the square root of their size.")
     word_vectors: str = setting("", FILE, "A GloVe or word2vec file that the embeddings start from.")
     freeze_word_vectors: bool = setting(False, COMPILE, "Train only the embeddings that word_vectors lacks.")
 
@@ -104,7 +103,12 @@ class BlockConfig(NeuralConfig):
 
 
 @dataclasses.dataclass(frozen=True)
-class DecoderConfig(BlockConfig, TokenConfig):
+class AttentionConfig(BlockConfig, TokenConfig):
+    scale_embeddings: bool = setting(True, COMPILE, "Multiply embeddings by the square root of their size.")
+
+
+@dataclasses.dataclass(frozen=True)
+class DecoderConfig(AttentionConfig):
     """A decoder alone, as in GPT."""
 
     family: str = setting("decoder", COMPILE, FAMILY)
@@ -112,7 +116,7 @@ class DecoderConfig(BlockConfig, TokenConfig):
 
 
 @dataclasses.dataclass(frozen=True)
-class EncoderConfig(BlockConfig, TokenConfig):
+class EncoderConfig(AttentionConfig):
     """An encoder alone, as in BERT."""
 
     family: str = setting("encoder", COMPILE, FAMILY)

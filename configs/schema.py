@@ -112,7 +112,7 @@ class CaptioningConfig(TransductionConfig):
 
     task: str = setting("captioning", COMPILE, _TASK)
     data: ImageConfig = _section(ImageConfig)
-    model: models.ModelConfig = _section(baselines.CaptionerConfig, scale_embeddings=False)
+    model: models.ModelConfig = _section(baselines.CaptionerConfig)
     decode: decoding.TranslateConfig = _section(decoding.TranslateConfig, length_ratio=0)
 
 

@@ -128,7 +128,7 @@ def lm_history(config: Config) -> dict[str, Any]:
         "RNN": {"model": recurrent | {"cell": "rnn"}},
         "LSTM": {"model": recurrent | {"cell": "lstm"}},
         "Transformer": {
-            "model": decoder | {"embedding_size": 0, "norm": "pre", "position": "alibi", "scale_embeddings": True},
+            "model": decoder | {"embedding_size": 0, "norm": "pre", "position": "alibi"},
             "data.max_length": 4 * config.data.max_length,  # It carries nothing from one window to the next.
         },
     }
@@ -138,7 +138,7 @@ def lm_history(config: Config) -> dict[str, Any]:
 def attention_history(config: Config) -> dict[str, Any]:
     """From a fixed context vector to the Transformer, scored by source length (Bahdanau et al., 2015, figure 2)."""
     transformer = {"family": "transformer", "width": 128, "mlp_width": 256, "heads": 4, "norm": "pre"}
-    transformer |= {"embedding_size": 0, "scale_embeddings": True, "encoder_layers": 2, "decoder_layers": 2}
+    transformer |= {"embedding_size": 0, "encoder_layers": 2, "decoder_layers": 2}
     variants = {
         "no attention": {"model": {"cell": "gru", "context": "every_step"}},
         "Bahdanau": {"model": {"cell": "gru", "context": "bahdanau"}},

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from configs.models import BlockConfig, DecoderConfig
+from configs.models import AttentionConfig, BlockConfig, DecoderConfig
 from model.decoder import Decoder, DecoderState
 from model.encoding import Encoding, make_encoding
 from model.family import Family
@@ -40,6 +40,8 @@ class WithPositions(Family):
 
 
 class AttentionModel(TokenModel, WithPositions):
+    config: AttentionConfig
+
     has_output_bias = False
 
     def setup(self) -> None:
@@ -47,8 +49,10 @@ class AttentionModel(TokenModel, WithPositions):
         self.from_embedding = Linear(self.config.width)
 
     def embed(self, role: str, tokens: jax.Array) -> jax.Array:
-        x = super().embed(role, tokens)
-        return x if x.shape[-1] == self.config.width else self.from_embedding(x)
+        config = self.config
+        is_scaled = config.scale_embeddings and not config.word_vectors  # Those come with elements of about unit size.
+        x = super().embed(role, tokens) * (config.d_embedding**0.5 if is_scaled else 1.0)
+        return x if x.shape[-1] == config.width else self.from_embedding(x)
 
 
 class WithDecoder(AttentionModel):

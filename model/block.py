@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from configs.models import BlockConfig
 from model.attention import MultiHeadAttention
@@ -17,9 +18,15 @@ from model.linear import Linear
 from model.placement import Placement
 from model.sequences import Mask
 
+
+def gelu(x: jax.Array) -> jax.Array:
+    """x Φ(x) (Hendrycks and Gimpel, 2016). `nn.gelu` takes erfc, which costs more than erf."""
+    return (x * (1 + jax.lax.erf(x.astype(jnp.float32) * 0.5**0.5)) / 2).astype(x.dtype)
+
+
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "relu": relu,
-    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu": gelu,
     "gelu_tanh": functools.partial(nn.gelu, approximate=True),
     "swiglu": nn.silu,
     "geglu": functools.partial(nn.gelu, approximate=True),

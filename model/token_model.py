@@ -74,9 +74,7 @@ class TokenModel(Family):
         return lean_cross_entropy(self.logits(x_BTD), labels_BT, 0.0)[1], carry
 
     def embed(self, role: str, tokens: jax.Array) -> jax.Array:
-        config = self.config
-        is_scaled = config.scale_embeddings and not config.word_vectors  # Those come with elements of about unit size.
-        return jnp.take(self.tables[role](), tokens, axis=0) * (config.d_embedding**0.5 if is_scaled else 1.0)
+        return jnp.take(self.tables[role](), tokens, axis=0)
 
     def logits(self, x_BTD: jax.Array) -> jax.Array:
         x_BTE, (table_VE, bias_V) = self.for_softmax(x_BTD), self.output_layer()

@@ -34,10 +34,6 @@ def layer(kind, weights, xs):
     return np.array(outputs)
 
 
-def embed(config, params, role, tokens):
-    return table(params, role)[tokens] * (config.d_embedding**0.5 if config.scale_embeddings else 1)
-
-
 def table(params, role):
     return params.get("embedding", params.get(f"{role}_embedding"))["embedding"]
 
@@ -49,7 +45,7 @@ def logits(params, x):
 
 def language_model(config, params, tokens):
     params = jax.tree.map(np.float64, params)
-    x = embed(config, params, "target", tokens)
+    x = table(params, "target")[tokens]
     if config.family == "recurrent":
         for n in range(config.decoder_layers):
             x = layer(config.cell, params[f"layers_{n}"], x)
@@ -80,7 +76,7 @@ def context(config, weights, h, annotations, t):
 
 def translator(config, params, source, target):
     params = jax.tree.map(np.float64, params)
-    x, weights, layers = embed(config, params, "source", source), params["decoder"], range(config.decoder_layers)
+    x, weights, layers = table(params, "source")[source], params["decoder"], range(config.decoder_layers)
     for n in range(config.encoder_layers):
         ways = [layer(config.cell, params["encoder"][f"forward_{n}"], x)]
         summary = ways[0][-1]
@@ -91,7 +87,7 @@ def translator(config, params, source, target):
 
     states = [[np.tanh(affine(weights[f"bridges_{n}"], summary))] * 2 for n in layers]
     fed, outputs = summary * (config.context == "every_step"), []
-    for t, y in enumerate(embed(config, params, "target", target)):
+    for t, y in enumerate(table(params, "target")[target]):
         if config.context == "bahdanau":
             fed = context(config, weights, states[-1][0], x, t)
         a = affine(weights["token"], y) + (fed @ weights["context"]["kernel"] if "context" in weights else 0)

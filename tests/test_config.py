@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import pytest
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 import attnlab
 from configs.data import DataConfig
 from configs.errors import UserError
-from configs.paths import values
+from configs.paths import to_dict, values
 from configs.presets import PRESETS
 from configs.schema import TranslationConfig
 
@@ -16,7 +15,7 @@ from configs.schema import TranslationConfig
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_survives_its_config_json(name, tmp_path):
     config = attnlab.make_config(name)
-    (tmp_path / "config.json").write_text("\ufeff" + json.dumps(dataclasses.asdict(config)), encoding="utf-8")
+    (tmp_path / "config.json").write_text("\ufeff" + json.dumps(to_dict(config)), encoding="utf-8")
     assert attnlab.make_config(tmp_path / "config.json") == config
 
 

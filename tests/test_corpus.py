@@ -6,7 +6,7 @@ from attnlab.data.holdout import digests_of, hold_out
 from attnlab.data.pair_corpus import prepare_pairs as prepare
 from attnlab.data.sources import Pair
 from attnlab.data.text_corpus import prepare_text
-from configs.data import DataConfig, TextConfig
+from configs.data import PairConfig, TextConfig
 from configs.errors import UserError
 from tests.toys import pairs, write_pairs
 
@@ -21,7 +21,7 @@ def training_pairs(corpus):
 
 def config(folder, train, **settings):
     valid = write_pairs(folder / "valid", pairs(3, 1))
-    return DataConfig(**{"train": write_pairs(folder / "train", train), "valid": valid} | settings)
+    return PairConfig(**{"train": write_pairs(folder / "train", train), "valid": valid} | settings)
 
 
 def test_blank_and_long_pairs_are_dropped_by_reason_and_the_rest_stay_aligned(tmp_path):
@@ -81,7 +81,7 @@ def test_the_report_counts_the_lines_that_held_out_text_repeats(tmp_path):
     (tmp_path / "a.txt").write_text("".join(lines[:20]))
     (tmp_path / "b.txt").write_text("Short.\n".join(lines[19:]))
     corpus = prepare_text(TextConfig(train=str(tmp_path / "a.txt"), valid=str(tmp_path / "b.txt"), max_length=8))
-    assert corpus.report[-1].endswith("2 of 10 valid lines of 30 characters or more.")
+    assert corpus.report[2].endswith("2 of 10 valid lines of 30 characters or more.")
 
 
 def test_many_chunks_keep_their_order_and_a_large_corpus_is_sampled_for_the_tokeniser(tmp_path, monkeypatch):
@@ -113,7 +113,7 @@ def test_the_slices_do_not_depend_on_the_order_of_lines():
         ([("a b c", "d")], {"max_length": 2}, r"longer than data\.max_length=2"),
         ([(f"s{n}", "same") for n in range(99)], {"valid": ""}, r"Set data\.valid"),
         ([("a", "b")], {"columns": "1,0"}, "does not apply to two aligned files"),
-        ([("a", "b")], {"tokenizer": "bpe"}, r"data\.tokenizer must be byte_bpe"),
+        ([("a", "b")], {"tokenizer": "unigram"}, r"data\.tokenizer must be byte_bpe"),
     ],
 )
 def test_data_that_cannot_be_trained_on_is_refused(tmp_path, lines, settings, message):

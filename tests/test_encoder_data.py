@@ -65,6 +65,11 @@ def test_an_ambiguous_table_is_refused(tmp_path, text, message):
         read(tmp_path / "table.csv", text)
 
 
+def test_first_words_are_not_taken_for_labels(tmp_path):
+    with pytest.raises(UserError, match="are no labels"):
+        read(tmp_path / "commas.txt", "".join(f"{word} film,pos\n" for word in ["the"] * 90 + WORDS[:10]))
+
+
 def test_classes_ignore_case_keep_numbers_in_order_and_must_recur():
     assert find_classes(["10", "Pos", "9", "pos ", "POS"]) == ["Pos", "9", "10"]
     assert class_ids(["pos", "10"], ["Pos", "9", "10"]).tolist() == [0, 2]

@@ -13,7 +13,7 @@ from attnlab.plots import draw_lengths
 from attnlab.runs.directory import RunDirectory
 from attnlab.tasks import inference
 from attnlab.tasks.inference import ToGenerate
-from attnlab.tasks.text_metrics import bleu_tokenizer_for, text_metrics
+from attnlab.tasks.text_metrics import Bleu, bleu_tokenizer_for
 from attnlab.tasks.translation import Translation
 from configs.errors import UserError
 from model.compute import Compute
@@ -97,7 +97,7 @@ def test_nothing_runs_past_a_learned_table(run):
     task = Translation(config, run.vocabulary, run.task.facts, Compute())
     params = task.init(0)
     with pytest.raises(UserError, match=r"Line 2 has 12 tokens in its source, but .* can represent only 8"):
-        task.predict(params, ["one", "one " * 11])
+        task.predict(params, ["one", "one" + " one" * 10])
     with pytest.raises(UserError, match="Pair 1 has 9 tokens in its target"):
         task.score(params, [Pair("one", " ".join(["eins"] * 8))])
     [endless] = task.inference.generate(params, [ToGenerate([5], 0, task._output_limit(7), 1, 1)], task._output_limit)
@@ -145,11 +145,11 @@ def test_misuse_of_the_api_is_explained(run, tmp_path):
 
 def test_one_exact_and_one_unrelated_output_score_half():
     references = ["the cat sat on the mat", "a dog runs in the park"]
-    scores = text_metrics([references[0], "we never saw any such thing"], references, "13a")
+    scores = Bleu("13a", []).scores([references[0], "we never saw any such thing"], [[each] for each in references])
     assert (scores["bleu"], scores["exact_match"]) == pytest.approx((50, 50))
     assert "tok:13a" in scores["signature"]
     with pytest.raises(ValueError, match="shorter"):
-        text_metrics(references, references[:1], "13a")
+        Bleu("13a", []).scores(references, [references[:1]])
 
 
 @pytest.mark.parametrize(

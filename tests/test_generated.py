@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from attnlab.data.sources import open_source, open_splits
-from configs.data import DataConfig
+from configs.data import PairConfig
 from configs.errors import UserError
 
 
@@ -21,7 +21,7 @@ ANSWERS = {
 
 
 def splits(spec):
-    return {split: list(source) for split, source in open_splits(DataConfig(train=spec)).items()}
+    return {split: list(source) for split, source in open_splits(PairConfig(train=spec)).items()}
 
 
 @pytest.mark.parametrize("name", ANSWERS)

@@ -11,7 +11,7 @@ import pytest
 from attnlab.data import downloads
 from attnlab.data.scan import scan_pairs
 from attnlab.data.sources import open_source, open_splits
-from configs.data import DataConfig
+from configs.data import PairConfig
 from configs.errors import UserError
 
 
@@ -63,7 +63,7 @@ def test_columns_reverse_a_known_set():
 )
 def test_a_known_set_follows_the_names_trained_on_and_not_another_files_order(tmp_path, header, columns, first):
     (tmp_path / "a.jsonl").write_text(json.dumps(dict.fromkeys(header.split(), "text")))
-    splits = open_splits(DataConfig(train=str(tmp_path / "a.jsonl"), valid="scan", columns=columns))
+    splits = open_splits(PairConfig(train=str(tmp_path / "a.jsonl"), valid="scan", columns=columns))
     assert next(iter(splits["valid"])).source == first
 
 
@@ -109,6 +109,6 @@ def test_a_download_that_is_cut_short_is_never_used(served, monkeypatch):
 def test_pinned_hashes_are_those_of_the_corpora(corpora):
     # Files that are compressed upstream were compressed again here, so only the plain ones can be compared.
     plain = {name: each for name, each in downloads.DOWNLOADS.items() if not each.address.endswith((".gz", ".zip"))}
-    assert len(plain) == 16
+    assert len(plain) == 23
     for name, download in plain.items():
         assert hashlib.sha256(gzip.decompress((corpora / name).read_bytes())).hexdigest() == download.sha256

@@ -146,3 +146,8 @@ def test_resuming_changes_no_bit_and_limits_hold_after_updates(text_config, tmp_
     whole, resumed = (checkpoints.restore(RunDirectory(tmp_path / name), 9, "weights") for name in ("whole", "resumed"))
     toys.assert_trees_equal(resumed, whole)
     assert np.min(list(whole["decoder"]["position_0"].values())) == np.float32(0.01)
+
+
+def test_a_text_shorter_than_a_window_is_refused(text_config, tmp_path):
+    with pytest.raises(UserError, match=r"fewer than data\.max_length"):
+        attnlab.train(attnlab.make_config(text_config, {"data.max_length": 8000}), tmp_path / "run")

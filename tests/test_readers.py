@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from attnlab.data.lines import LONGEST_LINE, decode_lines
 from attnlab.data.sources import open_source, open_splits
 from attnlab.data.texts import open_text
-from configs.data import DataConfig
+from configs.data import PairConfig
 from configs.errors import UserError
 from tests.toys import write_pairs
 
@@ -75,7 +75,7 @@ def test_a_table_gives_the_same_pairs_however_it_was_saved(tmp_path, name, conte
         ("a.tsv", TSV + "no tab\n", "", "line 4, has 1 fields"),
         ("a.tsv", TSV, "0,2", "no columns 2"),
         ("a.tsv", TSV, "en,de", "no header with de and en"),
-        ("a.tsv", TSV, "0", "a source and a target"),
+        ("a.tsv", TSV, "0", "the source and target"),
         ("a.tsv", "1\ta\tb\n2\tc\td\n", "", "Column 0 .* holds no text"),
         ("a.tsv", "en\tde\tfr\na\tb\tc\n", "", r"data\.columns.*'en', 'de', 'fr'"),
         ("a.txt", "Prose, with commas.\nMore, of it.\n", "", "no tab separates"),
@@ -102,7 +102,7 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, name, content, columns,
 def test_a_validation_table_is_read_by_the_names_trained_on(tmp_path, columns):
     (tmp_path / "train.tsv").write_text("en\tde\n" + TSV, encoding="utf-8")
     (tmp_path / "valid.csv").write_bytes(as_csv([("DE", "note", "EN"), *((t, "x", s) for s, t in PAIRS)]).encode())
-    data = DataConfig(train=f"{tmp_path}/train.tsv", valid=f"{tmp_path}/valid.csv", columns=columns)
+    data = PairConfig(train=f"{tmp_path}/train.tsv", valid=f"{tmp_path}/valid.csv", columns=columns)
     assert [list(source) for source in open_splits(data).values()] == [PAIRS, PAIRS]
 
 

@@ -34,7 +34,7 @@ TRANSLATORS = {
 }
 LANGUAGE_MODELS = [
     {"family": "recurrent", "cell": "lstm", "embedding_size": 7},
-    {"family": "recurrent", "cell": "gru", "tie_embeddings": False, "scale_embeddings": False},
+    {"family": "recurrent", "cell": "gru", "tie_embeddings": False},
     {"family": "feedforward", "order": 4, "embedding_size": 7},
     {"family": "feedforward", "order": 3, "combine": "average"},
 ]
@@ -141,7 +141,7 @@ def test_training_carries_state_across_batches_devices_parts_and_restarts(tmp_pa
     (tmp_path / "text.txt").write_text(" ".join(np.random.default_rng(0).choice(list("abcdefg"), 6000)))
     changes = {
         "data": {"train": str(tmp_path / "text.txt"), "max_length": 4},
-        "model": {"width": 8, "decoder_layers": 1, "scale_embeddings": True},
+        "model": {"width": 8, "decoder_layers": 1},
         "optim.lr": 1e-9,
         "train": {"steps": 6, "batch_tokens": 20, "accumulation": 2, "log_every": 1},
     }

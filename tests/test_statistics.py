@@ -7,7 +7,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
 from attnlab.experiments.statistics import Sample, against, difference, estimate, holm, leader_and_rivals
-from attnlab.tasks.text_metrics import resampled_text_metrics, text_metrics
+from attnlab.tasks.text_metrics import Bleu
 
 
 def sample(scores, first_seed=0):
@@ -94,10 +94,11 @@ def test_the_bootstrap_equals_sacrebleus():
     }
     metrics = {"bleu": BLEU(), "chrf": CHRF()}
     _, expected = PairedTest(list(systems.items()), metrics, [references], "bs", 1000)()
-    resampled = {name: resampled_text_metrics(lines, references, "13a") for name, lines in systems.items()}
+    bleu, each_alone = Bleu("13a", []), [[each] for each in references]
+    resampled = {name: bleu.resampled(lines, each_alone) for name, lines in systems.items()}
     for metric, key in (("bleu", "BLEU"), ("chrf", "chrF2")):
         baseline, other = (
-            Sample({0: text_metrics(lines, references, "13a")[metric]}, {0: resampled[name][metric]})
+            Sample({0: bleu.scores(lines, each_alone)[metric]}, {0: resampled[name][metric]})
             for name, lines in systems.items()
         )
         items = difference(other, baseline).items

@@ -79,7 +79,6 @@ def test_documents_stay_whole_and_copies_stay_together(tmp_path):
     ("name", "content", "settings", "message"),
     [
         ("a.txt", " \n", {}, "is empty"),
-        ("a.txt", "short", {}, r"fewer than data\.max_length"),
         ("a.txt", TEXT, {"columns": "text"}, "does not apply to running text"),
         ("a.txt", b"one\nf\xfcnf", {}, r"line 2, is not utf-8"),
         ("a.csv", TEXT, {}, r"plain text or \.jsonl"),

@@ -17,6 +17,8 @@ from attnlab.data.splits import Opened, Reader, existing_files
 from attnlab.data.tables import NotATable
 from configs.errors import UserError
 
+_FASTTEXT = "__label__"
+
 
 class Labelled(NamedTuple):
     texts: list[str]  # One or two.
@@ -66,10 +68,16 @@ class LabelledFiles:
         return examples
 
 
-def _label_first(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
+def _label_first(path: Path, encoding: str) -> list[tuple[str, str]]:
     """A label, a space and the text, as fastText has them."""
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if words := line.split(maxsplit=1):
-            if (text := "".join(words[1:])).startswith("__label__"):
-                raise UserError(f"{path}, line {number}, has two labels.")
-            yield text, words[0].removeprefix("__label__")
+    rows = [("".join(words[1:]), words[0]) for line in read_lines(path, encoding) if (words := line.split(maxsplit=1))]
+    if number := next((n for n, (text, _) in enumerate(rows, 1) if text.startswith(_FASTTEXT)), None):
+        raise UserError(f"Example {number:,} of {path} has two labels.")
+    # Any text has first words, but many of those occur only once.
+    counts = collections.Counter(label for _, label in rows if not label.startswith(_FASTTEXT))
+    if len(rare := [label for label, count in counts.items() if count == 1]) > max(2, len(rows) // 100):
+        raise UserError(
+            f"{path} has no tabs, and its first words, such as {rare[0][:50]!r}, are no labels. "
+            "If commas separate its columns, let its name end in .csv."
+        )
+    return [(text, label.removeprefix(_FASTTEXT)) for text, label in rows]

@@ -37,7 +37,7 @@ def read_squad(path: Path, encoding: str) -> list[Question]:
         return [each for n, article in enumerate(whole["data"]) for each in _questions(article, n, path)]
     except UserError:
         raise
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is not in SQuAD's format of data, paragraphs, qas and answers: {cause}.") from None
 

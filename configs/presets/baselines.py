@@ -23,7 +23,6 @@ def ptb_lstm_small() -> Config:
             "data": _PTB | {"max_length": 20},
             "model": {"family": "recurrent", "width": 200, "decoder_layers": 2, "dropout": 0.0},
             "model.tie_embeddings": False,
-            "model.scale_embeddings": False,
             "optim": {"name": "sgd", "lr": 20.0, "warmup": 0, "schedule": "step", "clip_norm": 5 / 20},
             **_by_epochs(batch_tokens=20 * 20, at_full_rate=4, epochs=13),
         },
@@ -50,7 +49,6 @@ def ptb_feedforward() -> Config:
         {
             "data": _PTB | {"max_length": 32},
             "model": {"family": "feedforward", "width": 256, "embedding_size": 128, "dropout": 0.1},
-            "model.scale_embeddings": False,
             "optim": {"name": "muon", "lr": 0.01, "warmup": 50, "schedule": "linear", "weight_decay": 0.1},
             "optim.clip_norm": 1.0,
             "train": {"steps": 1500, "batch_tokens": 2048, "log_every": 50, "eval_every": 500},
@@ -67,7 +65,6 @@ def ptb_transformer() -> Config:
             "data.max_length": 128,
             "model": {"family": "decoder", "width": 128, "mlp_width": 384, "heads": 4, "decoder_layers": 2},
             "model.embedding_size": 0,
-            "model.scale_embeddings": True,
             "model.norm": "pre",
             "model.position": "alibi",
         },
@@ -81,7 +78,6 @@ def multi30k_luong() -> Config:
         {
             "data.train": "multi30k_tok",
             "model": {"family": "seq2seq", "width": 192, "embedding_size": 128, "dropout": 0.1},
-            "model.scale_embeddings": False,
             "model.encoder_layers": 1,
             "model.decoder_layers": 1,
             "decode.bleu_tokenizer": "none",

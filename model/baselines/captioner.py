@@ -10,7 +10,7 @@ from model.baselines.recurrent_decoder import Hidden
 from model.baselines.seq2seq import WithRecurrentDecoder
 from model.dropout import Noise, dropout
 from model.linear import Linear
-from model.pixels import centred
+from model.pixels import centred, tiled
 from model.sequences import Sequences
 
 
@@ -22,9 +22,10 @@ class ConvolutionalEncoder(nn.Module):
         """A vector for each place of a coarse grid. Each has its place added, which convolutions cannot tell."""
         config = self.config
         for index in range(config.encoder_layers):
-            # 4 x 4 with stride 2, as one product: a CPU is slow at the gradient of a strided convolution.
-            (_, rows, columns, _), padded = x_BYXD.shape, jnp.pad(x_BYXD, ((0, 0), (1, 2), (1, 2), (0, 0)))
-            shifted = [padded[:, y : y + rows : 2, x : x + columns : 2] for y in range(4) for x in range(4)]
+            # 4 x 4 with stride 2 is 2 x 2 over squares of four. A CPU is slow at the gradient of a stride.
+            padded = jnp.pad(x_BYXD, ((0, 0), *((1, 1 + size % 2) for size in x_BYXD.shape[1:3]), (0, 0)))
+            squares = jax.lax.collapse(tiled(padded, 2), 3)
+            shifted = [squares[:, y, x] for y in (slice(-1), slice(1, None)) for x in (slice(-1), slice(1, None))]
             filters = min(config.filters * 2**index, config.width)
             x_BYXD = Linear(filters, name=f"convolution_{index}")(jnp.concatenate(shifted, axis=-1))
             x_BYXD = nn.relu(nn.LayerNorm(dtype=x_BYXD.dtype, name=f"norm_{index}")(x_BYXD))
