@@ -12,6 +12,8 @@ from configs.paths import by_path, from_dict, override, values, with_own_code
 from configs.presets import PRESETS
 from configs.schema import Config
 
+_INPUT_FORM = ("data.clean", "data.image_size", "data.image_width", "data.channels", "data.mels")
+
 
 def make_config(
     base: str | os.PathLike[str] | Config,
@@ -43,17 +45,14 @@ def _inherited(config: Config, run: str, trust_code: bool) -> dict[str, Any]:
         raise UserError(
             f"--init_from: {run} has model.family={parent.model.family}; task={config.task} needs {needed}."
         )
-    shapes = (
-        "data.image_size",
-        "data.image_width",
-        "data.channels",
-        "data.mels",
-        *["data.clean"] * bool(parent.data.clean),
-    )
     return {
         "train.init_from": run,
         **{path: value for path, value in values(parent.model).items() if not path.endswith("dropout")},
-        **{path: value for path, value in values(parent.data).items() if path in shapes and path in values(config)},
+        **{
+            path: value
+            for path in _INPUT_FORM
+            if path in values(config) and (value := values(parent).get(path, "")) != ""
+        },
     }
 
 

@@ -105,6 +105,7 @@ def test_fine_tuning_takes_a_new_head_added_tokens_and_frozen_parts(pretrained, 
         ({}, "Name its run directory with --init_from"),
         (FROM_SCRATCH | {"optim.freeze": "decoder"}, "no part is called 'decoder'"),
         (FROM_SCRATCH | {"optim.freeze": "*"}, "leaves nothing to train"),
+        ({"train.init_from": "", "data.added_tokens": "<new>"}, "from being learnt"),
     ],
 )
 def test_fine_tuning_that_cannot_work_is_refused(tmp_path, changes, message):

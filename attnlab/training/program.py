@@ -11,6 +11,7 @@ import numpy as np
 from attnlab import devices, sharding
 from attnlab.training.counting import Counting
 from attnlab.training.dispatch import Dispatcher
+from attnlab.training.freezing import check_added_tokens
 from attnlab.training.launch import Launch
 from attnlab.training.state import State, fresh_state, hyperparameters
 from attnlab.training.step import make_step
@@ -45,6 +46,7 @@ class Program:
     def shapes(self) -> State:
         """One member's state, without its values."""
         optim, params = self.task.config.optim, jax.eval_shape(self.task.init, 0)
+        check_added_tokens(self.task.config, params)
         return jax.eval_shape(lambda params: fresh_state(optim, params, self.blank()), params)
 
     def blank(self) -> Any:

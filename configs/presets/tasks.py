@@ -136,7 +136,7 @@ def _fine_tuning(lr: float, steps: int, batch_tokens: int) -> dict[str, Any]:
             "beta2": 0.999,
             "epsilon": 1e-8,
             "clip_norm": 1.0,
-            "freeze": "embedding",
+            "freeze": "*embedding",
         },
         "train": {
             "steps": steps,
