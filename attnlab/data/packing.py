@@ -107,7 +107,9 @@ def _usual_slots(lengths: np.ndarray, short_rows: bool) -> np.ndarray:
     mean = lengths.mean(axis=0)
     common = np.array([np.quantile(side, 0.99, weights=side, method="inverted_cdf") for side in lengths.T])
     if short_rows:
-        return _round_up(common)
+        # Long sources get room for as many as fit beside their targets, whose slots would otherwise stay empty.
+        in_proportion = np.minimum(_round_up(common[-1]) * mean / mean[-1], _LONG_ROW)
+        return _round_up(np.maximum(common, in_proportion * (mean > 2 * mean[-1])))
     target = 2 ** np.ceil(np.log2(max(16, 3 * mean[-1], common[-1])))
     if target > _LONG_ROW:
         target = np.ceil(max(_LONG_ROW, common[-1]) / 64) * 64

@@ -59,7 +59,7 @@ def scitldr_t5() -> Config:
         schema.SummarizationConfig(),
         {
             "data": {"train": "scitldr", "max_length": 256, "source_prefix": "summarize:"},
-            **_fine_tuning(lr=5e-4, steps=100, batch_tokens=256),
+            **_fine_tuning(lr=5e-4, steps=70, batch_tokens=256),
             "train.label_smoothing": 0.0,
             "decode": {"beam": 1, "extra_length": 64},
         },
