@@ -86,7 +86,7 @@ def choose_compute(train: TrainConfig, device: Any = None, members: int = 1) -> 
         attention = "pallas" if ampere and importlib.util.find_spec("jax.experimental.pallas.triton") else usual
     # A CPU wants tiles that stay in its cache. An accelerator needs them only to fit its memory.
     tile, most_logits = (128, 2**25) if device.platform == "cpu" else (1024, 2**30 // members)
-    return Compute(jnp.dtype(precision), attention, tile, most_logits, train.rematerialize)
+    return Compute(jnp.dtype(precision), attention, tile, most_logits, train.rematerialize, whole=512)
 
 
 def compiler_options() -> dict[str, Any]:

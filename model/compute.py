@@ -15,4 +15,5 @@ class Compute:
     tile: int = 0  # A sequence of more than two tiles of this many queries is attended to tile by tile. 0 is never.
     most_logits: int = 2**62  # That training holds at once.
     rematerialize: bool = False  # Keeps only each layer's input for the backward pass.
+    whole: int = 0  # Without a causal mask, tiles skip nothing, so a sequence of up to this length gets none.
     interpret: bool = False  # Runs Pallas kernels without a GPU, slowly.

@@ -7,11 +7,11 @@ import numpy as np
 
 from model.sequences import Sequences
 
-_SHORTEST_BUCKET = 32
+SHORTEST_BUCKET = 32
 
 
 def sorted_batches(
-    lengths: Sequence[int], batch_tokens: int, queued: int = 1, most: int | None = None
+    lengths: Sequence[int], batch_tokens: int, queued: int = 1, most: int | None = None, least: int = SHORTEST_BUCKET
 ) -> Iterator[tuple[np.ndarray, int, int]]:
     """For each batch: the indices of its inputs, longest first, its rows, and its slots, which are 32, 64, 128, ...
 
@@ -19,7 +19,7 @@ def sorted_batches(
     batch comes `queued` batches at a time. Inputs longer than `most` share the bucket of that size.
     """
     order = np.argsort(np.negative(lengths), kind="stable")
-    buckets = 2 ** np.ceil(np.log2(np.clip(np.take(lengths, order), _SHORTEST_BUCKET, most))).astype(np.int64)
+    buckets = 2 ** np.ceil(np.log2(np.clip(np.take(lengths, order), least, most))).astype(np.int64)
     for slots in np.unique(buckets).tolist():
         members, full = order[buckets == slots], max(1, batch_tokens // slots)
         rows = full * queued if len(members) > full else rows_for(len(members), full)

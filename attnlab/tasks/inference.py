@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from attnlab import devices, sharding
-from attnlab.decoding.buckets import one_a_row, rows_for, sorted_batches
+from attnlab.decoding.buckets import SHORTEST_BUCKET, one_a_row, rows_for, sorted_batches
 from attnlab.decoding.queue import search_queue
 from attnlab.decoding.sampling import sampling_state, with_sampling
 from attnlab.decoding.search import Best, Search, advance, begin
@@ -107,7 +107,10 @@ class Inference:
         self, searcher: Batched, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
     ) -> list[Generated]:
         outputs = [Generated([], False, 0.0)] * len(items)
-        for indices, rows, slots in sorted_batches([len(each.source) for each in items], self.scorer.tokens, _QUEUED):
+        # A clip of a word or two is short, and all its cost is in the encoder, which would compute the padding too.
+        least = SHORTEST_BUCKET // (2 if items and isinstance(items[0].source, np.ndarray) else 1)
+        lengths = [len(each.source) for each in items]
+        for indices, rows, slots in sorted_batches(lengths, self.scorer.tokens, _QUEUED, least=least):
             chosen = [items[index] for index in indices]
             columns = np.array([(each.first, each.limit, self._config.seed, each.number) for each in chosen])
             first_B, limit_B, *key = sharding.pad_rows(columns.astype(np.int32), rows).T

@@ -84,9 +84,10 @@ class Program:
     def describe(self) -> str:
         compute, dispatcher = self.task.module.compute, self.dispatcher([0])
         path, slots = [compute.dtype.name, _ATTENTION[compute.attention]], self.batches.shapes[0][1]
+        is_encoder = not hasattr(self.task.config.model, "decoder_layers")
         if self.task.config.train.attention == "pallas" != compute.attention:
             path[-1] += " (Pallas needs an NVIDIA GPU from Ampere on, and a jax that has Triton)"
-        if compute.attention != "pallas" and 0 < 2 * compute.tile < slots:
+        if compute.attention != "pallas" and compute.tile and slots > max(2 * compute.tile, compute.whole * is_encoder):
             path.append(f"{compute.tile} queries at a time where the encoding allows")
         path = path if self._has_heads else path[:1]
         if dispatcher.layout(0)[2] * slots * self.corpus.vocabulary.size > compute.most_logits:

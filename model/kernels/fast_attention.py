@@ -23,6 +23,8 @@ def heads(compute: Compute, problem: Problem, plain: Callable[[Problem], tuple[j
         from model.kernels import pallas_attention  # Pallas is slow to import.
 
         return pallas_attention.attend(problem, compute.interpret)
-    if compute.tile and problem.query_BHTK.shape[2] > 2 * compute.tile:
+    if compute.tile and problem.query_BHTK.shape[2] > max(
+        2 * compute.tile, 0 if problem.mask.causal else compute.whole
+    ):
         return tiled_attention.attend(problem, compute.tile, whole)
     return whole(problem)
