@@ -82,6 +82,9 @@ class Inference:
         ):
             chosen, passes = [items[index] for index in indices], -(-max(1, lengths[indices[0]]) // slots)
             source = None if chosen[0].source is None else one_a_row([each.source for each in chosen], rows, slots)
+            # A summary is far shorter than its document. One more shape is worth compiling for that.
+            if slots // 4 >= max(SHORTEST_BUCKET, *(len(each.inputs) for each in chosen)):
+                slots //= 4
             inputs = one_a_row([each.inputs for each in chosen], rows, passes * slots)
             labels = one_a_row([each.labels for each in chosen], rows, passes * slots).tokens
             draw = self._draw([(each.inputs if source is None else each.source, each.stretch) for each in chosen], rows)
