@@ -15,21 +15,26 @@ import numpy as np
 from attnlab import host
 from attnlab.storage import cache_directory
 from configs.errors import UserError
+from configs.schema import Config
 from configs.training import TrainConfig
 from model.compute import Compute
 
 _MOST_CPU_DEVICES = 4  # Each holds its own copy of the model and repeats Adam's work.
+_SMALL_BATCH = 1024
 
 
-def configure() -> None:
-    """Tunes JAX, leaving alone whatever the user has already set."""
+def configure(training: Config | None = None) -> None:
+    """Tunes JAX, for any run that is to train, leaving alone whatever the user has already set."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    # Cores that each work on their own rows are faster than cores that share every small operation.
+    # Cores that each work on their own rows are faster than cores that share every small operation. A recurrent
+    # model's small batch is the exception: there, summing the cores' gradients costs more than that gains.
+    is_small = training and training.model.family == "recurrent" and training.train.batch_tokens < _SMALL_BATCH
+    count = 1 if is_small else min(len(host.usable_cores()), _MOST_CPU_DEVICES)
     if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):  # Too late, if the user's program has already run JAX.
-            jax.config.update("jax_num_cpu_devices", min(len(host.usable_cores()), _MOST_CPU_DEVICES))
+            jax.config.update("jax_num_cpu_devices", count)
 
 
 def on_cpu() -> bool:

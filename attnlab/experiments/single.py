@@ -23,7 +23,7 @@ def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = Fa
 
     `profile` traces a few early steps, and says where their time went.
     """
-    devices.configure()
+    devices.configure(config)
     directory = RunDirectory(workdir)
     directory.check_ownership()
     with directory.locked() if cluster.is_leader() else contextlib.nullcontext():
@@ -50,7 +50,7 @@ def conclude(member: Member, on_test: bool) -> dict[str, Metrics]:
 
 def dry_run(config: Config, workdir: str | os.PathLike[str] | None) -> dict[str, Any]:
     """Checks all that `train` would, and gives the run's cost. Only the cache of prepared data is written."""
-    devices.configure()
+    devices.configure(config)
     with tempfile.TemporaryDirectory() as empty:
         launch = check_launch(config, RunDirectory(workdir or empty))
     program = make_program(launch)
