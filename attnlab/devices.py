@@ -20,7 +20,7 @@ from configs.training import TrainConfig
 from model.compute import Compute
 
 _MOST_CPU_DEVICES = 4  # Each holds its own copy of the model and repeats Adam's work.
-_SMALL_BATCH = 1024
+_SMALL_BATCH = 512
 
 
 def configure(training: Config | None = None) -> None:
