@@ -59,6 +59,15 @@ class PairConfig(DataConfig):
     has_documents: ClassVar[bool] = False
 
     source_prefix: str = setting("", DATA, "Text that goes before every source, as in T5's 'summarize:'.")
+    bpe_dropout: float = setting(0.0, DATA, "The chance that a BPE merge is skipped, in training only.", below=1)
+    segmentations: int = setting(
+        8, DATA, "With bpe_dropout, how many ways each pair is split. An epoch takes one.", least=1, below=257
+    )
+
+    @property
+    def copies(self) -> int:
+        """Of each training pair, side by side in the token arrays."""
+        return self.segmentations if self.bpe_dropout else 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +75,10 @@ class SummaryConfig(PairConfig):
     has_documents: ClassVar[bool] = True
 
     max_length: int = _longest(512, "Longer sources are cut, and training pairs with a longer target are dropped.")
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        return "bpe_dropout", "segmentations"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -53,6 +53,8 @@ class Config(Section):
     def check(self) -> None:
         if self.model.family not in self.families:
             raise UserError(f"task={self.task} needs model.family={' or '.join(self.families)}.")
+        if self.train.r_drop and not isinstance(self.decode, decoding.DecodeConfig):
+            raise UserError(f"train.r_drop applies to tasks that write text, and not to task={self.task}.")
         if self.train.select_by not in self.metrics:
             raise UserError(
                 f"train.select_by={self.train.select_by} does not apply to task={self.task}, "

@@ -59,6 +59,9 @@ class TrainConfig(Section):
         False, FREE, "Compute each layer again in the backward pass. Less memory, for about a third more work."
     )
     label_smoothing: float = setting(0.1, MEMBER, "The share of probability spread over the vocabulary.", below=1)
+    r_drop: float = setting(
+        0.0, COMPILE, "The weight of R-Drop: two passes with different dropout are made to agree. Twice the work."
+    )
     log_every: int = setting(100, FREE, "Steps between lines of training metrics.", least=1)
     eval_every: int = setting(1500, FREE, "Steps between validations. Each also saves a checkpoint.", least=1)
     checkpoint_every: int = setting(1500, FREE, "Steps between checkpoints.", least=1)

@@ -20,6 +20,10 @@ class Noise(NamedTuple):
     rate: jax.Array | float
     batch_key_2: Any = None  # The same for every row, on every device.
 
+    def for_two_passes(self) -> "Noise":
+        """For a batch that is followed by its copy. Swapping a key's random halves gives another."""
+        return self._replace(keys_B2=jnp.concatenate([self.keys_B2, self.keys_B2[:, ::-1]]))
+
 
 def noise_in(chance: Any) -> Noise | None:
     return chance if isinstance(chance, Noise) else None

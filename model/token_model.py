@@ -12,8 +12,9 @@ from model.dropout import Noise
 from model.embedding import Embedding
 from model.family import Family
 from model.kernels.chunked_loss import Layer, summed_losses
-from model.kernels.cross_entropy import Losses, lean_cross_entropy, plain_cross_entropy
+from model.kernels.cross_entropy import lean_cross_entropy
 from model.linear import Linear
+from model.losses import Losses, Objective, Passes, cross_entropy, r_drop
 from model.sequences import Sequences
 from model.stack import Chance
 
@@ -52,20 +53,27 @@ class TokenModel(Family):
         source: Sequences | None,
         target: Sequences,
         labels_BT: jax.Array,
-        smoothing: Any,
+        objective: Objective,
         noise: Noise,
         carry: Any,
     ) -> tuple[Losses, Any]:
-        """The smoothed loss and the negative log-likelihood, each summed over the target's tokens."""
-        x_BTD, carry = self.outputs(source, target, noise, carry)
-        return self.summed_losses(x_BTD, labels_BT, target.segments > 0, smoothing), carry
+        """Each summed over the target's tokens. R-Drop's second pass is more rows of the same batch."""
+        rows, inputs, passes = len(labels_BT), (source, target, carry), 2 if objective.r_drop else 1
+        if objective.r_drop:
+            inputs, noise = jax.tree.map(lambda x: jnp.concatenate([x, x]), inputs), noise.for_two_passes()
+        x_BTD, carry = self.outputs(inputs[0], inputs[1], noise, inputs[2])
+        losses = self.summed_losses(tuple(jnp.split(x_BTD, passes)), labels_BT, target.segments > 0, objective)
+        return losses, jax.tree.map(lambda x: x[:rows], carry)
 
-    def summed_losses(self, x_BTD: jax.Array, labels_BT: jax.Array, real_BT: jax.Array, smoothing: Any) -> Losses:
-        if self.compute.attention == "plain":
-            smoothed_BT, nll_BT = plain_cross_entropy(self.logits(x_BTD), labels_BT, smoothing)
-            return smoothed_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)
-        x_NE, most = self.for_softmax(x_BTD.reshape(real_BT.size, -1)), self.compute.most_logits
-        return summed_losses(x_NE, self.output_layer(), labels_BT.ravel(), real_BT.ravel(), smoothing, most)
+    def summed_losses(self, x_BTD: Passes, labels_BT: jax.Array, real_BT: jax.Array, objective: Objective) -> Losses:
+        if self.compute.attention != "plain":
+            x_NE, most = tuple(self.for_softmax(x.reshape(real_BT.size, -1)) for x in x_BTD), self.compute.most_logits
+            return summed_losses(x_NE, self.output_layer(), labels_BT.ravel(), real_BT.ravel(), objective, most)
+        if objective.r_drop:
+            minimised_BT, nll_BT = r_drop(tuple(map(self.logits, x_BTD)), labels_BT, *objective)
+        else:
+            minimised_BT, nll_BT = cross_entropy(self.logits(x_BTD[0]), labels_BT, objective.smoothing)
+        return minimised_BT.sum(where=real_BT), nll_BT.sum(where=real_BT)
 
     def token_losses(
         self, source: Sequences | None, target: Sequences, labels_BT: jax.Array, chance: Chance, carry: Any

@@ -15,9 +15,10 @@ from model.compute import Compute
 from model.dropout import Noise
 from model.kernels import cudnn_attention
 from model.kernels.chunked_loss import summed_losses
-from model.kernels.cross_entropy import lean_cross_entropy, plain_cross_entropy
+from model.kernels.cross_entropy import lean_cross_entropy
 from model.kernels.problem import Problem
 from model.kernels.relu import relu
+from model.losses import Objective, cross_entropy
 from model.sequences import Mask, segment_mask
 from tests.toys import assert_trees_close, random_model, rows
 
@@ -52,7 +53,7 @@ def test_lean_loss_equals_the_plain_one(dtype, atol, smoothing):
         losses, pull = jax.vjp(lambda logits: loss(logits, targets, smoothing), logits)
         return losses, np.float32(pull(cotangents)[0])
 
-    assert_trees_close(values_and_gradient(lean_cross_entropy), values_and_gradient(plain_cross_entropy), atol)
+    assert_trees_close(values_and_gradient(lean_cross_entropy), values_and_gradient(cross_entropy), atol)
 
 
 def test_smoothing_changes_the_objective_and_not_the_perplexity():
@@ -129,10 +130,10 @@ def test_the_loss_in_chunks_equals_the_plain_one_for_each_member(most_logits):
     labels, real = RANDOM.integers(0, 11, 7), np.arange(7) != 3
 
     def plain(x, layer, smoothing):
-        return [each[real].sum() for each in plain_cross_entropy(x @ layer[0].T + layer[1], labels, smoothing)]
+        return [each[real].sum() for each in cross_entropy(x @ layer[0].T + layer[1], labels, smoothing)]
 
     def chunked(x, layer, smoothing):
-        return list(summed_losses(x, layer, labels, real, smoothing, most_logits))
+        return list(summed_losses((x,), layer, labels, real, Objective(smoothing), most_logits))
 
     def results(loss):
         tripled = jax.grad(lambda *inputs: 3 * loss(*inputs)[0], (0, 1))

@@ -31,11 +31,20 @@ class Batches(Protocol):
 
 
 class Epochs:
-    """The numbers below `count`, over and over, in a new order each time."""
+    """The numbers below `count`, over and over, in a new order each time.
 
-    def __init__(self, count: int, *seed: int) -> None:
-        self._count = count
-        self._order = functools.lru_cache(2)(lambda epoch: np.random.default_rng([*seed, epoch]).permutation(count))
+    If `copy_N` says which copy of the data each belongs to, one copy is used up before the next begins.
+    """
+
+    def __init__(self, count: int, *seed: int, copy_N: np.ndarray | None = None) -> None:
+        def order(epoch: int) -> np.ndarray:
+            random = np.random.default_rng([*seed, epoch])
+            numbers = random.permutation(count)
+            if copy_N is None:
+                return numbers
+            return numbers[np.argsort(random.permutation(copy_N.max() + 1)[copy_N[numbers]], kind="stable")]
+
+        self._count, self._order = count, functools.lru_cache(2)(order)
 
     def take(self, batch: int, size: int) -> Iterator[tuple[int, np.ndarray]]:
         """The numbers in a batch, by the epoch that they belong to."""
@@ -46,14 +55,16 @@ class Epochs:
 class PackedBatches(Batches):
     """Examples are shuffled and packed into rows once. Every epoch then visits every row, in an order of its own."""
 
-    def __init__(self, sides: Sequence[TokenArray], batch_tokens: int, seed: int, layout: Layout = "usual") -> None:
-        self._sides = sides
-        self.groups = pack(sides, batch_tokens, layout)
+    def __init__(
+        self, sides: Sequence[TokenArray], batch_tokens: int, seed: int, layout: Layout = "usual", copies: int = 1
+    ) -> None:
+        self._sides, self._copies = sides, copies
+        self.groups = pack(sides, batch_tokens, layout, copies)
         self.shapes = [(max(1, batch_tokens // rows.slots[-1]), rows.slots[-1]) for rows in self.groups]
         self.weight = max(1, self.groups[0].slots[0] // self.groups[0].slots[-1])
         self._seed, self._epochs = seed, self._shuffled(seed)
         batches = [len(rows) / size for rows, (size, _) in zip(self.groups, self.shapes, strict=True)]
-        self.steps_per_epoch = sum(batches)
+        self.steps_per_epoch = sum(batches) / copies
         self._long_share = sum(batches[1:]) / sum(batches)
 
     @property
@@ -84,7 +95,10 @@ class PackedBatches(Batches):
         return f"{shapes}, {self.fill:.1%} full; {self.steps_per_epoch:,.1f} steps an epoch"
 
     def _shuffled(self, seed: int) -> list[Epochs]:
-        return [Epochs(len(rows), seed, shape) for shape, rows in enumerate(self.groups)]
+        return [
+            Epochs(len(rows), seed, shape, copy_N=rows.examples[rows.offsets[:-1]] % self._copies)
+            for shape, rows in enumerate(self.groups)
+        ]
 
     def _long_before(self, step: int) -> int:
         return int(step * self._long_share)

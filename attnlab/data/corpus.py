@@ -44,6 +44,7 @@ class Corpus:
     facts: dict[str, Any]
     report: list[str]  # For people.
     vectors_VE: np.ndarray | None = None  # From model.word_vectors.
+    copies: int = 1  # So many neighbouring examples are one, split in different ways.
 
 
 def cache_key(data: DataConfig, sources: Mapping[str, Any]) -> list[Any]:

@@ -48,11 +48,20 @@ class Rows:
         return tuple(batch)
 
 
-def pack(sides: Sequence[TokenArray], batch_tokens: int, layout: Layout = "usual") -> list[Rows]:
-    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples."""
+def pack(sides: Sequence[TokenArray], batch_tokens: int, layout: Layout = "usual", copies: int = 1) -> list[Rows]:
+    """Every example, once, in rows of at most two shapes: one that suits the data, and one for rare long examples.
+
+    Example n belongs to copy n % copies of the data, and no row mixes copies.
+    """
     lengths = np.stack([side.lengths for side in sides], axis=1)
     if layout == "single":
         return [Rows(tuple(lengths.max(axis=0).tolist()), np.arange(len(lengths)), np.arange(len(lengths) + 1))]
+
+    def fitted(examples: np.ndarray, slots: np.ndarray) -> Rows:
+        each = [_first_fit(lengths, examples[examples % copies == n], slots) for n in np.unique(examples % copies)]
+        offsets = np.concatenate([[0], *(np.diff(rows.offsets) for rows in each)]).cumsum()
+        return Rows(each[0].slots, np.concatenate([rows.examples for rows in each]), offsets)
+
     order = np.random.default_rng(0).permutation(len(lengths))
     usual = _usual_slots(lengths, layout == "short")
     # Both sides grow together, or the shorter would fill up first and leave the other's slots empty.
@@ -60,13 +69,13 @@ def pack(sides: Sequence[TokenArray], batch_tokens: int, layout: Layout = "usual
     longest = _round_up(np.max([usual, lengths.max(axis=0), grown.round()], axis=0))
     is_long = (lengths[order] > usual).any(axis=1)
     if not is_long.any():
-        return [_first_fit(lengths, order, usual)]
+        return [fitted(order, usual)]
     # Ordinary examples top the long ones up to a batch, so that a step never rests on a handful of sentences.
     targets = lengths[order, -1]
-    is_long |= np.cumsum(np.where(is_long, 0, targets)) <= batch_tokens - targets[is_long].sum()
+    is_long |= np.cumsum(np.where(is_long, 0, targets)) <= copies * batch_tokens - targets[is_long].sum()
     if is_long.all() or (targets[is_long].sum() > targets.sum() / 4 and (longest <= 2 * usual).all()):
-        return [_first_fit(lengths, order, longest)]
-    return [_first_fit(lengths, order[~is_long], usual), _first_fit(lengths, order[is_long], longest)]
+        return [fitted(order, longest)]
+    return [fitted(order[~is_long], usual), fitted(order[is_long], longest)]
 
 
 def fill(lengths: np.ndarray, examples: np.ndarray, slots: int) -> Rows:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from attnlab.data import corpus
+from attnlab.data.bpe_dropout import BpeDropout
 from attnlab.data.holdout import digests_of, hold_out, seen_in_training
 from attnlab.data.sources import Pair, Source, open_splits
 from attnlab.data.token_arrays import TokenArray
@@ -49,7 +50,7 @@ def prepare_pairs(data: PairConfig, vocabulary: Vocabulary | None = None) -> cor
     )
 
     examples = {split: [Pair(*pair) for pair in pairs] for split, pairs in found["examples"].items()}
-    counts = {"train": len(sides[0].lengths)} | {split: len(pairs) for split, pairs in examples.items()}
+    counts = {"train": len(sides[0].lengths) // data.copies} | {split: len(pairs) for split, pairs in examples.items()}
     dropped = found["dropped"] | read_json(tokens / "dropped.json")
     facts = {
         "fingerprints": found["fingerprints"] | fingerprints,
@@ -69,7 +70,7 @@ def prepare_pairs(data: PairConfig, vocabulary: Vocabulary | None = None) -> cor
         *[f"Sources are cut to data.max_length={data.max_length} tokens."] * data.has_documents,
         *corpus.describe_split(chosen, sides),
     ]
-    return corpus.Corpus(chosen, sides, examples, facts, report)
+    return corpus.Corpus(chosen, sides, examples, facts, report, copies=data.copies)
 
 
 def _split(sources: dict[str, Source], data: PairConfig, directory: Path) -> None:
@@ -124,11 +125,15 @@ def _as_bytes(pair: Pair) -> bytes:
 
 def encode_sources(texts: Sequence[str], vocabulary: Vocabulary, data: PairConfig) -> list[list[int]]:
     """Behind any prefix. A document is cut to data.max_length, its end token included."""
-    texts = [f"{data.source_prefix.rstrip()} {text}" for text in texts] if data.source_prefix else texts
+    texts = _prefixed(texts, data)
     if not data.has_documents:
         return vocabulary.encode(texts)
     encoded = vocabulary.encode([text[: corpus.CHARACTERS_PER_TOKEN * data.max_length] for text in texts], end=False)
     return [[*ids[: data.max_length - 1], vocabulary.end] for ids in encoded]
+
+
+def _prefixed(texts: Sequence[str], data: PairConfig) -> Sequence[str]:
+    return [f"{data.source_prefix.rstrip()} {text}" for text in texts] if data.source_prefix else texts
 
 
 def _may_fit(pair: Pair, data: PairConfig) -> bool:
@@ -138,14 +143,25 @@ def _may_fit(pair: Pair, data: PairConfig) -> bool:
 def _tokenize(
     pairs: Iterator[Pair], vocabulary: Vocabulary, data: PairConfig, dtype: np.dtype, directory: Path
 ) -> None:
-    max_length = data.max_length
+    max_length, dropout = data.max_length, BpeDropout(vocabulary, data.bpe_dropout) if data.bpe_dropout else None
+
+    def with_copies(texts: list[str], usual: list[list[int]]) -> TokenArray:
+        if not dropout or not texts:
+            return TokenArray.of(usual, dtype)
+        ways = dropout.segmentations(texts, data.copies)
+        # No pair is lost to dropout: a split that is too long gives way to the usual one.
+        chosen = [way[n] if way.lengths[n] <= max_length else ids for n, ids in enumerate(usual) for way in ways]
+        return TokenArray.joined(chosen, dtype)
 
     def encode(chunk: list[Pair]) -> tuple[int, list[TokenArray]]:
         candidates = [pair for pair in chunk if _may_fit(pair, data)]
         sources, targets = ([pair[side] for pair in candidates] for side in (0, 1))
         sides = encode_sources(sources, vocabulary, data), vocabulary.encode(targets)
         fits = [max(len(source), len(target)) <= max_length for source, target in zip(*sides, strict=True)]
-        return len(chunk), [TokenArray.of(list(itertools.compress(sequences, fits)), dtype) for sequences in sides]
+        return len(chunk), [
+            with_copies(list(itertools.compress(texts, fits)), list(itertools.compress(sequences, fits)))
+            for texts, sequences in zip((_prefixed(sources, data), targets), sides, strict=True)
+        ]
 
     read = kept = 0
     with contextlib.ExitStack() as stack:
@@ -157,7 +173,7 @@ def _tokenize(
             for side, (token_file, length_file) in zip(sides, files, strict=True):
                 token_file.write(side.tokens.tobytes())
                 length_file.write(side.lengths.tobytes())
-            read, kept = read + count, kept + len(sides[0].lengths)
+            read, kept = read + count, kept + len(sides[0].lengths) // data.copies
     if not kept:
         raise UserError(f"All {read:,} training pairs are longer than data.max_length={max_length} tokens.")
     write_json(

@@ -5,6 +5,7 @@ A token is an id, or an array: a few frames of audio, a row of pixels, or an id 
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +27,8 @@ class TokenArray:
         return np.zeros((*shape, *self.tokens.shape[1:]), np.int32 if self.tokens.ndim == 1 else self.tokens.dtype)
 
     @classmethod
-    def joined(cls, arrays: Sequence[np.ndarray]) -> "TokenArray":
-        return cls(np.concatenate(arrays), np.fromiter(map(len, arrays), np.int32))
+    def joined(cls, arrays: Sequence[Any], dtype: np.dtype | None = None) -> "TokenArray":
+        return cls(np.concatenate(arrays, dtype=dtype, casting="unsafe"), np.fromiter(map(len, arrays), np.int32))
 
     @classmethod
     def of(cls, sequences: Sequence[Sequence[int]], dtype: np.typing.DTypeLike = np.int32) -> "TokenArray":

@@ -19,7 +19,7 @@ from attnlab.tasks.reading import ID, LABEL, Reading, example_sums, framed
 from configs.data import LabelConfig
 from configs.errors import UserError
 from model.dropout import Noise
-from model.kernels.cross_entropy import plain_cross_entropy
+from model.losses import cross_entropy
 
 
 class Classification(Reading):
@@ -67,9 +67,7 @@ class Classification(Reading):
 
     def sums(self, model: Any, batch: Any, noise: Noise | None, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
         [text] = batch
-        objective_BT, loss_BT = plain_cross_entropy(
-            self.outputs(model, text, noise), text.tokens[..., LABEL], smoothing
-        )
+        objective_BT, loss_BT = cross_entropy(self.outputs(model, text, noise), text.tokens[..., LABEL], smoothing)
         is_first_BT = (text.positions == 0) & (text.segments > 0)
         return example_sums(text, objective_BT.sum(where=is_first_BT), loss_BT.sum(where=is_first_BT)), carry
 

@@ -25,7 +25,7 @@ from attnlab.tasks.media import MediaTask
 from configs.data import ImageClassConfig
 from configs.schema import ImageClassificationConfig
 from model.dropout import Noise, salted
-from model.kernels.cross_entropy import plain_cross_entropy
+from model.losses import cross_entropy
 from model.sequences import Sequences
 
 _KNOWN = {"fashion_mnist_6k": fashion_mnist}
@@ -67,7 +67,7 @@ class ImageClassification(MediaTask):
     def sums(self, model: Any, batch: Sequence[Sequences], noise: Any, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
         (images, labels), data = batch, self.config.data
         pixels = augmented(images.tokens, noise, data.flip, data.shift) if data.flip or data.shift else images.tokens
-        objective, loss = plain_cross_entropy(model(pixels, noise), labels.tokens[:, 0], smoothing)
+        objective, loss = cross_entropy(model(pixels, noise), labels.tokens[:, 0], smoothing)
         sums = {"objective": objective, "loss": loss, "tokens": jnp.ones_like(loss)}
         return {name: each.sum(where=labels.segments[:, 0] > 0) for name, each in sums.items()}, carry
 

@@ -23,7 +23,8 @@ from configs.data import MaskedTextConfig
 from configs.errors import UserError
 from configs.schema import MaskedLanguageModelConfig
 from model.dropout import Noise
-from model.kernels.cross_entropy import lean_cross_entropy, plain_cross_entropy
+from model.kernels.cross_entropy import lean_cross_entropy
+from model.losses import Objective, cross_entropy
 
 _BLANK = re.compile(rf"( ?{re.escape(MASK)})")  # A byte-level token holds the space before it.
 
@@ -64,10 +65,12 @@ class MaskedLanguageModeling(Reading):
 
     def sums(self, model: Any, batch: Masked, noise: Noise | None, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
         x_BTD, counts_B = model(batch.text, batch.is_second_BT, noise), batch.real_BM.sum(axis=1, dtype=jnp.float32)
-        objective, loss = model.summed_losses(_chosen(x_BTD, batch), batch.labels_BM, batch.real_BM, smoothing)
+        objective, loss = model.summed_losses(
+            (_chosen(x_BTD, batch),), batch.labels_BM, batch.real_BM, Objective(smoothing)
+        )
         if self.config.data.next_sentence:
             # Weighted by a row's masked tokens, so that the objective is BERT's sum of two means.
-            _, nll_B = plain_cross_entropy(model.next_sentence_logits(x_BTD[:, 0]), 1 * batch.is_random_B, 0)
+            _, nll_B = cross_entropy(model.next_sentence_logits(x_BTD[:, 0]), 1 * batch.is_random_B, 0)
             objective += (nll_B * counts_B * batch.has_parts_B).sum()
         tokens = batch.text.segments.sum(dtype=jnp.float32)
         return {"objective": objective, "loss": loss, "predictions": counts_B.sum(), "tokens": tokens}, carry

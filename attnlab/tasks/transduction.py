@@ -54,7 +54,7 @@ class Transduction(Writing):
         for split, pairs in corpus.examples.items():
             self._encode(pairs, f"The {split} set's pair")
         layout = "short" if self.layout == "usual" and self.module.is_sequential else self.layout
-        return PackedBatches(corpus.sides, self.config.train.batch_tokens, self.config.seed, layout)
+        return PackedBatches(corpus.sides, self.config.train.batch_tokens, self.config.seed, layout, corpus.copies)
 
     def unpack(self, batch: tuple[Sequences, Sequences]) -> tuple[Sequences, Sequences, jax.Array]:
         source, target = batch

@@ -12,6 +12,7 @@ from attnlab.tasks.base import Sums, Task
 from attnlab.tasks.inference import Inference
 from configs.schema import Config
 from model.dropout import Noise
+from model.losses import Objective
 from model.sequences import Sequences
 
 
@@ -40,7 +41,8 @@ class Writing(Task):
 
     def sums(self, model: Any, batch: Any, noise: Noise | None, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
         source, inputs, labels_BT = self.unpack(batch)
-        (objective, loss), carry = model.losses(source, inputs, labels_BT, smoothing, noise, carry)
+        settings = Objective(smoothing, self.config.train.r_drop)
+        (objective, loss), carry = model.losses(source, inputs, labels_BT, settings, noise, carry)
         return {"objective": objective, "loss": loss, "tokens": (inputs.segments > 0).sum(dtype=jnp.float32)}, carry
 
     @abc.abstractmethod
