@@ -11,38 +11,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from attnlab.cluster import join_cluster
-    from attnlab.config_files import make_config
-    from attnlab.conversion.exporting import export
-    from attnlab.conversion.importing import import_model
-    from attnlab.experiments.existing import report
-    from attnlab.experiments.single import train
-    from attnlab.experiments.sweeping import sweep
-    from attnlab.runs.run import Run, load
-    from configs.errors import UserError
-    from model.positions.base import Position
-    from model.sequences import Sequences
-
-__all__ = [
-    "Position",
-    "Run",
-    "Sequences",
-    "UserError",
-    "export",
-    "import_model",
-    "join_cluster",
-    "load",
-    "make_config",
-    "report",
-    "sweep",
-    "train",
-]
+    from attnlab.cluster import join_cluster as join_cluster
+    from attnlab.config_files import make_config as make_config
+    from attnlab.conversion.exporting import export as export
+    from attnlab.conversion.importing import import_model as import_model
+    from attnlab.experiments.existing import report as report
+    from attnlab.experiments.single import train as train
+    from attnlab.experiments.sweeping import sweep as sweep
+    from attnlab.plots.attention import draw_attention as draw_attention
+    from attnlab.plots.positions import draw_positions as draw_positions
+    from attnlab.runs.ensemble import ensemble as ensemble
+    from attnlab.runs.run import Run as Run
+    from attnlab.runs.run import load as load
+    from configs.errors import UserError as UserError
+    from model.positions.base import Position as Position
+    from model.sequences import Sequences as Sequences
 
 _HOMES = {
     "Position": "model.positions.base",
     "Run": "attnlab.runs.run",
     "Sequences": "model.sequences",
     "UserError": "configs.errors",
+    "draw_attention": "attnlab.plots.attention",
+    "draw_positions": "attnlab.plots.positions",
+    "ensemble": "attnlab.runs.ensemble",
     "export": "attnlab.conversion.exporting",
     "import_model": "attnlab.conversion.importing",
     "join_cluster": "attnlab.cluster",
@@ -52,6 +44,7 @@ _HOMES = {
     "sweep": "attnlab.experiments.sweeping",
     "train": "attnlab.experiments.single",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -54,6 +54,10 @@ class RecurrentDecoderConfig(RecurrentConfig):
     )
     window_radius: int = setting(10, COMPILE, "D: a local window reaches this far to either side.", least=1)
 
+    @property
+    def has_attention(self) -> bool:
+        return self.context in ("luong", "bahdanau")
+
     def check(self) -> None:
         super().check()
         _require(self, "context", "luong", of=("score", "input_feeding", "window"))

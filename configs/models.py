@@ -22,6 +22,10 @@ class ModelConfig(Section):
         return {}
 
     @property
+    def has_attention(self) -> bool:
+        return bool(self.position_paths)
+
+    @property
     def own_code(self) -> str:
         """The file with the user's own encodings, if there is one."""
         return ""

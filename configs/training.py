@@ -66,6 +66,7 @@ class TrainConfig(Section):
     eval_every: int = setting(1500, FREE, "Steps between validations. Each also saves a checkpoint.", least=1)
     checkpoint_every: int = setting(1500, FREE, "Steps between checkpoints.", least=1)
     keep_checkpoints: int = setting(5, FREE, "How many of the latest checkpoints stay, beside the best.", least=1)
+    average_last: int = setting(0, FREE, "Score and use the mean of so many last checkpoints; 0 is the best one.")
     select_by: str = setting("loss", MEMBER, "The validation score that picks the best checkpoint: one of the task's.")
     patience: int = setting(0, FREE, "Stop after this many validations without a new best; 0 never stops early.")
     init_from: str = setting("", MEMBER, "A run directory whose best weights and tokeniser start this run.")
@@ -75,6 +76,10 @@ class TrainConfig(Section):
     attention: Literal["auto", "xla", "cudnn", "pallas", "plain"] = setting(
         "auto", COMPILE, "The attention kernel. auto is cuDNN where it is faster; plain turns off every fast path."
     )
+
+    def check(self) -> None:
+        if self.average_last > self.keep_checkpoints:
+            raise UserError(f"train.average_last={self.average_last} needs as many train.keep_checkpoints.")
 
     def validates_at(self, step: int) -> bool:
         return step == self.steps or step % self.eval_every == 0

@@ -62,7 +62,7 @@ class MultiHeadAttention(nn.Module):
 
     def cross_attend(self, x_BTD: jax.Array, memory: Memory, mask: Mask, noise: Noise | None) -> jax.Array:
         problem = self._problem(_split_heads(self.query(x_BTD), self.config.heads), memory, mask, noise)
-        return self._combine(fast_attention.heads(self.compute, problem, attend))
+        return self._combine(self._heads(problem))
 
     def self_attend(
         self, x_BTD: jax.Array, mask: Mask, noise: Noise | None, place: Placement, cache: Cache | None
@@ -73,9 +73,15 @@ class MultiHeadAttention(nn.Module):
         memory = new if cache is None else cache.holding(new)
         bias = place.score_term(query_BHTK, new, memory, mask.dense_BTS)
         problem = self._problem(query_BHTK, memory, mask, noise)._replace(bias=bias)
-        if place.encoding.needs_weights:
-            return self._combine(place.add_value_term(*attend(problem))), memory
-        return self._combine(fast_attention.heads(self.compute, problem, attend)), memory
+        return self._combine(self._heads(problem, place)), memory
+
+    def _heads(self, problem: Problem, place: Placement | None = None) -> jax.Array:
+        if self.is_mutable_collection("intermediates"):
+            self.sow("intermediates", "weights", attend(problem)[1])
+            self.sow("intermediates", "bias", problem.bias.dense_BHTS)
+        if place and place.encoding.needs_weights:
+            return place.add_value_term(*attend(problem))
+        return fast_attention.heads(self.compute, problem, attend)
 
     def _problem(self, query_BHTK: jax.Array, memory: Memory, mask: Mask, noise: Noise | None) -> Problem:
         rate = self.config.attention_dropout

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from configs.models import AttentionConfig, BlockConfig, DecoderConfig
-from model.decoder import Decoder, DecoderState
+from model.cached_decoder import CachedDecoder, DecoderState
 from model.encoding import Encoding, make_encoding
 from model.family import Family
 from model.linear import Linear
@@ -60,7 +60,7 @@ class WithDecoder(AttentionModel):
 
     def setup(self) -> None:
         super().setup()
-        self.decoder = Decoder(self.config, self.compute, self.encodings()["decoder"])
+        self.decoder = CachedDecoder(self.config, self.compute, self.encodings()["decoder"])
 
     def extend(
         self, state: DecoderState, tokens_BN: jax.Array, parents_BN: jax.Array

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from model.attention_model import WithDecoder
-from model.decoder import DecoderState
+from model.cached_decoder import DecoderState
 from model.encoding import Encoding
 from model.positions.remapping import Draw
 from model.sequences import Sequences, join

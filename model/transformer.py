@@ -7,7 +7,8 @@ import jax
 
 from configs.models import TransformerConfig
 from model.attention_model import WithDecoder
-from model.decoder import DecoderState, Encoded
+from model.cached_decoder import DecoderState
+from model.decoder import Encoded
 from model.encoder import Encoder
 from model.encoding import Encoding
 from model.positions.remapping import Draw

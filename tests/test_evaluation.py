@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 import attnlab
 from attnlab.cli.score_table import score_table
 from attnlab.data.sources import Pair
-from attnlab.plots import draw_lengths
+from attnlab.plots.curves import draw_lengths
 from attnlab.runs.directory import RunDirectory
 from attnlab.tasks import inference
 from attnlab.tasks.inference import ToGenerate
@@ -100,7 +100,7 @@ def test_nothing_runs_past_a_learned_table(run):
         task.predict(params, ["one", "one" + " one" * 10])
     with pytest.raises(UserError, match="Pair 1 has 9 tokens in its target"):
         task.score(params, [Pair("one", " ".join(["eins"] * 8))])
-    [endless] = task.inference.generate(params, [ToGenerate([5], 0, task._output_limit(7), 1, 1)], task._output_limit)
+    [[endless]] = task.inference.generate(params, [ToGenerate([5], 0, task._output_limit(7), 1, 1)], task._output_limit)
     assert (len(endless.tokens), endless.ended) == (8, False)
 
     scores = task.evaluate(params, task.examples([("one", "eins"), ("one " * 11, "eins")]), lengths=[4]).scores

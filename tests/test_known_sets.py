@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from attnlab.data import downloads
+from attnlab.data.addresses import Download
 from attnlab.data.scan import scan_pairs
 from attnlab.data.sources import open_source, open_splits
 from configs.data import PairConfig
@@ -99,7 +100,7 @@ def test_a_set_is_downloaded_once_and_only_with_the_right_hash(served, monkeypat
 def test_a_download_that_is_cut_short_is_never_used(served, monkeypatch):
     whole, name = b"some text\n" * 1000, "tinyshakespeare/input.txt.gz"
     (served / "text").write_bytes(whole)
-    monkeypatch.setitem(downloads.DOWNLOADS, name, downloads.Download("text", hashlib.sha256(whole).hexdigest()))
+    monkeypatch.setitem(downloads.DOWNLOADS, name, Download("text", hashlib.sha256(whole).hexdigest()))
     with monkeypatch.context() as patch, pytest.raises(UserError, match="Cannot download"):
         patch.setattr(http.server.SimpleHTTPRequestHandler, "copyfile", lambda _, file, out: out.write(file.read(500)))
         downloads.locate(name)
@@ -108,7 +109,7 @@ def test_a_download_that_is_cut_short_is_never_used(served, monkeypatch):
 
 def test_pinned_hashes_are_those_of_the_corpora(corpora):
     # Files that are compressed upstream were compressed again here, so only the plain ones can be compared.
-    plain = {name: each for name, each in downloads.DOWNLOADS.items() if not each.address.endswith((".gz", ".zip"))}
+    plain = {name: each for name, each in downloads.DOWNLOADS.items() if not each.address.endswith(("gz", ".zip"))}
     assert len(plain) == 23
     for name, download in plain.items():
         assert hashlib.sha256(gzip.decompress((corpora / name).read_bytes())).hexdigest() == download.sha256

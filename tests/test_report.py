@@ -94,7 +94,7 @@ def test_a_failed_seed_is_never_averaged_away(tmp_path):
     def score(point):
         return None if (point.config.model.position, point.config.seed) == ("rope", 2) else (5, 5 + point.config.seed)
 
-    report = write_report(compared(tmp_path, score, over={"model.position": "rope,none"}, seeds=3), tmp_path, "")
+    report = write_report(compared(tmp_path, score, over={"model.position": "rope,none"}, seeds=3), {}, tmp_path, "")
     assert [(each["name"], each["verdict"], each["score"] is None) for each in report.variants] == [
         ("none", "not compared", False),
         ("rope", "failed", True),
@@ -122,7 +122,7 @@ def hostile(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     variants = {name: {"model.mlp_width": 8 + index, "data.columns": name} for index, name in enumerate(HOSTILE)}
     comparison = compared(folder, score, variants=variants, over={"optim.lr": "1,2"}, seeds=2)
-    write_report(comparison, folder, f"sweep {HOSTILE[0]}", {"name": HOSTILE[0]})
+    write_report(comparison, {}, folder, f"sweep {HOSTILE[0]}", {"name": HOSTILE[0]})
     return folder
 
 

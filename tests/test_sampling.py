@@ -23,7 +23,9 @@ def sample(**settings):
         with_sampling(extend, 0, config),
         begin(sampling_state((), keys), keys[:, 0].astype(int), jnp.full(ROWS, 2), 2, 1),
     )
-    return np.asarray(jax.jit(lambda: advance(advance(search, step, 0, config), step, 0, config))().best.tokens_BT)
+    return np.asarray(
+        jax.jit(lambda: advance(advance(search, step, 0, config), step, 0, config))().best.tokens_BKT[:, 0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def decode(tables, limits=None, rows=99, **settings):
     best = _search(
         tables, np.array(limits or [tables.shape[1]] * len(tables), np.int32), DecodeConfig(**settings), rows
     )
-    return [(tokens[:n].tolist(), float(score), bool(ended)) for tokens, n, score, ended in zip(*best, strict=True)]
+    return [
+        (tokens[:n].tolist(), float(score), bool(ended)) for [tokens], [n], [score], [ended] in zip(*best, strict=True)
+    ]
 
 
 def random_table(seed, steps=5, vocabulary=3):

@@ -29,6 +29,11 @@ def define_trust_code(parsed: flags.FlagValues) -> None:
     )
 
 
+def define_checkpoint(parsed: flags.FlagValues) -> None:
+    meaning = "best, last, average:N for the last N, or a step. final is best, unless the run has train.average_last."
+    flags.DEFINE_string("checkpoint", "final", meaning, flag_values=parsed)
+
+
 def define_init_from(parsed: flags.FlagValues) -> None:
     meaning = (
         "A run to fine-tune. Its architecture replaces the config's, and its weights and tokeniser start this run."

@@ -17,7 +17,7 @@ def main() -> None:
     flags.DEFINE_string("source", None, "To import: a model's directory, or its name on the Hub.", flag_values=parsed)
     flags.DEFINE_string("to", None, "To export: safetensors, ctranslate2, or arpa for n-grams.", flag_values=parsed)
     flags.DEFINE_string("output", None, "Where to write the export. Nothing may be there yet.", flag_values=parsed)
-    flags.DEFINE_string("checkpoint", "best", "To export: best, last, average:N or a step.", flag_values=parsed)
+    command.define_checkpoint(parsed)
     command.define_trust_code(parsed)
 
     def convert() -> None:

@@ -3,6 +3,8 @@
     attnlab-eval --workdir=runs/mine
     attnlab-eval --workdir=runs/mine --data=test.en,test.de --checkpoint=average:3 --output=hyp.de --json
     attnlab-eval --workdir=runs/rope --lengths=64,128,256 --position=rope:extension=yarn:factor=4
+    attnlab-eval --ensemble=runs/seeds
+    attnlab-eval --workdir=runs/rope --position_plot=rope.png
 
 Decoding flags default to the run's own settings. Each may also be written --config.decode.NAME.
 """
@@ -13,6 +15,7 @@ from typing import Any
 
 from absl import flags
 
+import attnlab
 from attnlab.cli import command, trained
 from attnlab.cli.score_table import score_table
 from configs.errors import UserError
@@ -31,33 +34,48 @@ def main() -> None:
     flags.DEFINE_string(
         "plot", None, "The .png, .pdf or .svg of --lengths; by default in the run's directory.", flag_values=parsed
     )
+    position_plot = "Also draw the positional encoding, and each head's mean attention distance: a .png, .pdf or .svg."
+    flags.DEFINE_string("position_plot", None, position_plot, flag_values=parsed)
     flags.DEFINE_string("output", None, "Write the predictions to this file, one a line.", flag_values=parsed)
     flags.DEFINE_bool("json", False, "Print the scores as one JSON object.", flag_values=parsed)
     command.define_cluster(parsed)
 
     def evaluate() -> None:
         lengths = parse_lengths(parsed.lengths or ())
-        if parsed.plot and not (lengths and Path(parsed.plot).suffix.lower() in (".png", ".pdf", ".svg")):
-            raise UserError("--plot needs --lengths, and a name that ends in .png, .pdf or .svg.")
+        if parsed.plot and not lengths:
+            raise UserError("--plot needs --lengths.")
+        plot, position_plot = (_figure_path(parsed, flag) for flag in ("plot", "position_plot"))
         is_leader, run = command.join_cluster(parsed), trained.load(parsed)
         output = _output_path(parsed.output, parsed.data, run) if parsed.output else None
-        scores, outputs = run.evaluate(parsed.data, lengths=lengths, columns=parsed.columns, encoding=parsed.encoding)
+        reading = {"columns": parsed.columns, "encoding": parsed.encoding}
+        views = run.positions(parsed.data, **reading) if position_plot else None
+        scores, outputs = run.evaluate(parsed.data, lengths=lengths, **reading)
         if not is_leader:
             return
+        from attnlab.messages import say
+
         print(json.dumps(scores) if parsed.json else score_table({parsed.data: scores}))
         if output:
             output.write_text(
                 "".join(f"{trained.one_line(run, each)}\n" for each in outputs), encoding="utf-8", newline="\n"
             )
-        if lengths:
-            from attnlab.messages import say
-            from attnlab.plots import draw_lengths
+        if position_plot and views:
+            attnlab.draw_positions({run.config.model.position: views}, position_plot)
+            say(f"Drew {position_plot}")
+        if lengths and (plot or not parsed.ensemble):  # An ensemble has no directory of its own.
+            from attnlab.plots.curves import draw_lengths
 
-            plot = Path(parsed.plot).expanduser() if parsed.plot else run.directory.path / "lengths.png"
-            draw_lengths(scores, plot)
+            draw_lengths(scores, plot := plot or run.directory.path / "lengths.png")
             say(f"Drew {plot}")
 
     command.run(evaluate, parsed, __doc__)
+
+
+def _figure_path(parsed: flags.FlagValues, flag: str) -> Path | None:
+    path = Path(name).expanduser() if (name := parsed[flag].value) else None
+    if path and (path.suffix.lower() not in (".png", ".pdf", ".svg") or not path.parent.is_dir()):
+        raise UserError(f"--{flag} needs a name that ends in .png, .pdf or .svg, in a folder that exists.")
+    return path
 
 
 def _output_path(name: str, data: str, run: Any) -> Path:
@@ -70,7 +88,7 @@ def _output_path(name: str, data: str, run: Any) -> Path:
         raise UserError(f"--output writes predictions, and scoring task={run.config.task} makes none.")
     if path.is_dir() or not path.parent.is_dir():
         raise UserError(f"--output: cannot write a file at {path}.")
-    inputs = [run.directory.path / file for file in RUN_FILES]
+    inputs = [directory.path / file for directory in run.directories for file in RUN_FILES]
     inputs += () if data in ("valid", "test") else files_behind(data)
     if path.exists() and any(file.exists() and file.samefile(path) for file in inputs):
         raise UserError(f"--output would overwrite {path}, which is an input.")

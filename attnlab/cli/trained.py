@@ -6,6 +6,7 @@ from absl import flags
 
 import attnlab
 from attnlab.cli import command
+from configs.errors import UserError
 from configs.fields import checked
 from configs.paths import every_setting
 
@@ -17,7 +18,10 @@ _ESCAPES = {ord(character): ascii(character)[1:-1] for character in "\\\n\r\v\f\
 def define_flags() -> flags.FlagValues:
     parsed = flags.FlagValues()
     flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=parsed)
-    flags.DEFINE_string("checkpoint", "best", "best, last, average:N for the last N, or a step.", flag_values=parsed)
+    ensemble = "In place of --workdir: runs or patterns between commas, or a sweep's directory, to use as one model."
+    flags.DEFINE_list("ensemble", None, ensemble, flag_values=parsed)
+    flags.DEFINE_string("variant", None, "The variant whose seeds --ensemble takes from a sweep.", flag_values=parsed)
+    command.define_checkpoint(parsed)
     flags.DEFINE_string("encoding", "utf-8", "The character encoding of the input.", flag_values=parsed)
     position = "Settings of the run's positional encoding that may change after training: rope:extension=yarn:factor=4."
     flags.DEFINE_string("position", None, position, flag_values=parsed)
@@ -31,10 +35,16 @@ def define_flags() -> flags.FlagValues:
 
 
 def load(parsed: flags.FlagValues) -> Any:
-    workdir, decode = command.required(parsed, "workdir"), command.given(parsed, "config.decode.")
+    decode = command.given(parsed, "config.decode.")
     for name, value in decode.items():  # Refuses a bad value before JAX is imported.
         checked(f"decode.{name}", _DECODE[f"decode.{name}"], value)
-    return attnlab.load(workdir, parsed.checkpoint, position=parsed.position, trust_code=parsed.trust_code, **decode)
+    options = {"position": parsed.position, "trust_code": parsed.trust_code, **decode}
+    if parsed.ensemble is None and parsed.variant is None:
+        workdir = command.required(parsed, "workdir")
+        return attnlab.load(workdir, parsed.checkpoint, **options)
+    if parsed.workdir or not parsed.ensemble:
+        raise UserError("Give --workdir for one run, or --ensemble, with any --variant, for several.")
+    return attnlab.ensemble(parsed.ensemble, parsed.checkpoint, variant=parsed.variant, **options)
 
 
 def one_line(run: Any, output: str) -> str:

@@ -40,7 +40,7 @@ def export(
     output: str | os.PathLike[str],
     *,
     to: str,
-    checkpoint: str | int = "best",
+    checkpoint: str | int = "final",
     trust_code: bool = False,
 ) -> None:
     """Writes the model in the format `to`. `output` appears only once it is whole, and never replaces anything."""

@@ -30,7 +30,7 @@ class BpeDropout:
         """So many ways to split the texts, each text with its end token. The same texts give the same ways."""
         encodings = self._letters.encodings(texts)
         letters = TokenArray.of([[*each.ids, self._letters.end] for each in encodings], np.int64)
-        words = TokenArray.of([[*each.word_ids, -1] for each in encodings]).tokens
+        words = np.fromiter((word for each in encodings for word in (*each.word_ids, -1)), np.int32)
         begins_word = np.diff(words, prepend=-1) != 0
         begins_word[letters.starts] = True
         random, found = np.random.default_rng(zlib.crc32("".join(texts).encode())), []

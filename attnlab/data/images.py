@@ -121,3 +121,7 @@ def _in_folders(root: Path) -> list[Item]:
 
 def _visible(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if not each.name.startswith((".", "__MACOSX")))
+
+
+def place_names(rows: int, columns: int) -> list[str]:
+    return [f"y{y} x{x}" for y in range(rows) for x in range(columns)]

@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 
+from attnlab.data.addresses import WMT14_PARTS
+
 
 @dataclasses.dataclass(frozen=True)
 class KnownSet:
     header: tuple[str, str]  # The names of the two sides, in the order in which they are stored.
     # For each split, one table, or two aligned files with {} for the side. A set with no splits has only "train".
-    files: Mapping[str, str]
+    files: Mapping[str, str | tuple[str, ...]]  # A tuple has several parts.
     columns: tuple[int, int] = (0, 1)  # The direction, unless data.columns gives another.
     fields: tuple[str | int, ...] = (0, 1)  # Where a table has the two sides.
 
@@ -27,6 +29,7 @@ KNOWN_SETS = {
     "tatoeba_de_en": KnownSet(("de", "en"), {"train": "tatoeba-de-en/tatoeba.{}.gz"}),
     "wmt_10k": KnownSet(("en", "de"), {"train": "wmt/train10k.tok.{}.gz"}),
     "news_commentary_20k": KnownSet(("en", "de"), {"train": "wmt/newscommentary20k.lc.{}.gz"}),
+    "wmt14_en_de": KnownSet(("en", "de"), {"train": WMT14_PARTS}),
     "newstest2013": KnownSet(("en", "de"), {"train": "wmt/newstest2013.{}.gz"}),
     "newstest2014": KnownSet(("en", "de"), {"train": "wmt/newstest2014.{}.gz"}),
     "scitldr": KnownSet(

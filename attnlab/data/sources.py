@@ -122,14 +122,17 @@ def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
 
 
 def _known(name: str, known: KnownSet, split: str, choice: columns.Choice) -> Source:
-    files = tuple(map(locate, dict.fromkeys(known.files[split].format(side) for side in known.header)))
+    names = [named] if isinstance(named := known.files[split], str) else named
+    parts = [list(map(locate, dict.fromkeys(each.format(side) for side in known.header))) for each in names]
 
     def read() -> Iterator[tuple[str, ...]]:
-        if len(files) == 2:
-            return _aligned(files[0], files[1], "utf-8")
-        return _table(files[0], columns.Choice(known.fields, (), columns.SUMMARIES), "utf-8").rows
+        for first, *second in parts:
+            if second:
+                yield from _aligned(first, second[0], "utf-8")
+            else:
+                yield from _table(first, columns.Choice(known.fields, (), columns.SUMMARIES), "utf-8").rows
 
-    return _stored(name, files, read, known.header, known.columns, choice)
+    return _stored(name, tuple(itertools.chain(*parts)), read, known.header, known.columns, choice)
 
 
 def _stored(

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -82,6 +83,11 @@ class Vocabulary:
         # Other special tokens, such as <unk>, stand for text and stay visible.
         kept = [[id for id in ids if id not in (self.start, self.end)] for ids in sequences]
         return self.tokenizer.decode_batch(kept, skip_special_tokens=False)
+
+    def decode_after(self, before: Sequence[int], ids: Sequence[int]) -> str:
+        """The text that `ids` add. Alone, some tokenisers would drop its leading space."""
+        start, whole = self.decode([before, [*before, *ids]])
+        return whole[len(os.path.commonprefix([whole, start])) :]  # noqa: RUF071
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         r"""Each token as people would read it. A part of a character is shown in bytes, as in \xe4\xbd."""

@@ -32,6 +32,11 @@ def rows_for(count: int, full: int) -> int:
     return min(full, 1 << (count - 1).bit_length())
 
 
+def alone(sequence: Any) -> Sequences:
+    """In a batch of its own, padded to its bucket."""
+    return one_a_row([sequence], 1, max(SHORTEST_BUCKET, 1 << (len(sequence) - 1).bit_length()))
+
+
 def one_a_row(sequences: Sequence[Any], rows: int, slots: int) -> Sequences:
     """Each is a list of ids, or an array of features."""
     like = sequences[0] if isinstance(sequences[0], np.ndarray) else np.zeros(0, np.int32)

@@ -22,7 +22,7 @@ class _Queue(NamedTuple):
 def search_queue(
     begin: Callable[[Any], Search], advance: Callable[[Search], Search], inputs: Any, count: jax.Array, rows: int
 ) -> Best:
-    """The best hypothesis of each of the first `count` inputs, `rows` at a time. Any others must begin as done."""
+    """The best hypotheses of each of the first `count` inputs, `rows` at a time. Any others must begin as done."""
     size = len(jax.tree.leaves(inputs)[0])
     if size <= rows:
         return lax.while_loop(lambda search: ~search.done_B.all(), advance, begin(inputs)).best

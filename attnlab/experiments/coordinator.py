@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attnlab.experiments import progress
+from attnlab.experiments.comparison import Comparison
 from attnlab.experiments.local import Answer, LocalPool, Worker
 from attnlab.experiments.results import Result, by_variant, choose
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.experiments.worker import Job
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
+from attnlab.runs.views import PositionView
 from attnlab.storage import read_json
 from configs.errors import UserError
+from configs.models import AttentionConfig
 from configs.paths import values
 from configs.sweeps import Point
 
@@ -132,6 +135,22 @@ class Coordinator:
             return dataclasses.replace(result, error=f"Scoring failed: {errors[path]}")
 
         return [with_scores(result) for result in results]
+
+    def position_views(self, comparison: Comparison) -> dict[str, dict[str, PositionView]]:
+        """Of each variant's first chosen run, if their positional encodings differ. Heads match in no two seeds."""
+        runs = {each.name: each.chosen[0] for each in comparison.scored}
+        runs = {name: run for name, run in runs.items() if isinstance(run.point.config.model, AttentionConfig)}
+        if len({repr(run.point.config.model.position_paths) for run in runs.values()}) < 2:
+            return {}
+        files = {name: self._directory.positions_file(run) for name, run in runs.items()}
+        if missing := [name for name in runs if not files[name].exists()]:
+            orders = (_order(runs[name].point, runs[name].directory) | {"file": str(files[name])} for name in missing)
+            jobs = [("", {"kind": "positions", "runs": [order]}) for order in orders]
+            for name, answer in zip(missing, self._scoring_pool(len(jobs)).run(jobs, lambda: None), strict=True):
+                if "error" in answer:
+                    say(f"{name}: its positions cannot be drawn: {answer['error']}")
+        stored = {name: read_json(path) for name, path in files.items() if path.exists()}
+        return {name: {stack: PositionView(**x) for stack, x in each.items()} for name, each in stored.items()}
 
     def close(self) -> None:
         if self._pool:

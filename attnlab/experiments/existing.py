@@ -1,11 +1,9 @@
 """A sweep's report on runs that were trained in any way. What was swept is whatever differs between them."""
 
 import contextlib
-import glob
 import os
 import shlex
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from attnlab.experiments.comparison import compare
@@ -14,6 +12,7 @@ from attnlab.experiments.report import Report, write_report
 from attnlab.experiments.results import Result, default_metric
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.runs.directory import RunDirectory
+from attnlab.runs.finding import Names, find_runs, listed
 from attnlab.runs.resume import resolve
 from configs.axes import is_usually_tuned
 from configs.errors import UserError, unknown
@@ -38,7 +37,7 @@ _INCIDENTAL = (
 
 
 def report(
-    runs: Iterable[str | os.PathLike[str]],
+    runs: Names,
     workdir: str | os.PathLike[str],
     *,
     tune: Sequence[str] | None = None,
@@ -49,8 +48,8 @@ def report(
     command: str = "",
 ) -> Report:
     """Compares run directories, given as paths, patterns or the directories that hold them. They are only read."""
-    names = [os.fspath(each) for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    directories = _find(names)
+    names = listed(runs)
+    directories = find_runs(names, "--runs")
     configs = [directory.usable_config(trust_code) for directory in directories]
     if len({config.task for config in configs}) > 1:
         raise UserError("These runs are of different tasks, which have no score in common.")
@@ -73,21 +72,8 @@ def report(
         flags = {"runs": names, "workdir": [os.fspath(workdir)], "tune": tune, "lengths": lengths, "metric": [metric]}
         flags["baseline"] = [comparison.baseline]
         again = [f"--{name}={','.join(map(str, value))}" for name, value in flags.items() if value is not None]
-        return write_report(comparison, target.path, command or shlex.join(["attnlab-sweep", *again]))
-
-
-def _find(names: Sequence[str]) -> list[RunDirectory]:
-    found: dict[Path, RunDirectory] = {}
-    for name in names:
-        path = Path(name).expanduser()
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-        inside = (sorted([each, *each.glob("*"), *each.glob("runs/*")]) for each in matches)
-        if not (runs := [run for each in inside for run in map(RunDirectory, each) if run.exists]):
-            raise UserError(f"--runs: there is no run in {name}.")
-        found |= {run.path: run for run in runs}
-    if not found:
-        raise UserError("--runs names no run.")
-    return list(found.values())
+        views = coordinator.position_views(comparison)
+        return write_report(comparison, views, target.path, command or shlex.join(["attnlab-sweep", *again]))
 
 
 def _differing(configs: Sequence[Config], directories: Sequence[RunDirectory]) -> list[str]:

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import contextlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ import jax
 from attnlab import devices
 from attnlab.experiments.single import conclude
 from attnlab.messages import say
-from attnlab.plots import draw_loss_curve
+from attnlab.plots.curves import draw_loss_curve
 from attnlab.runs import resume
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.run import Run, make_task
-from attnlab.storage import digest, write_json
+from attnlab.storage import digest, write_json, write_text
 from attnlab.training.cost import Cost, estimate_cost
 from attnlab.training.counting import Counting
 from attnlab.training.launch import Launch, check_launch, preparing_once
@@ -81,10 +82,17 @@ class Jobs:
             key = (repr(values(config, Role.COMPILE, Role.DATA, Role.FILE)), config.decode, directory.vocabulary())
             if key not in tasks:
                 tasks[key] = make_task(directory, config)
-            run = Run(directory, "best", tasks[key].for_member(config))
+            run = Run(directory, "final", tasks[key].for_member(config))
             split = "test" if directory.examples("test") else "valid"
             scores = run.task.evaluate(run.params, run.examples(split), lengths, resample=True).scores
-            write_json(Path(order["scores"]), {"split": split, "step": run.steps[0]} | scores)
+            write_json(Path(order["scores"]), {"split": split, "step": run.steps[-1]} | scores)
+
+    def positions(self, runs: list[Order]) -> None:
+        for order in runs:
+            directory = RunDirectory(order["workdir"])
+            views = Run(directory, "final", make_task(directory, from_dict(order["config"]))).positions()
+            plain = {stack: view._asdict() for stack, view in views.items()}
+            write_text(Path(order["file"]), json.dumps(plain, default=lambda x: x.astype(float).round(4).tolist()))
 
     def _train(self, runs: list[Order], then: list[Order], most: int) -> None:
         concurrent.futures.wait([self._compiling] if self._compiling else [])

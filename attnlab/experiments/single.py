@@ -7,7 +7,7 @@ from typing import Any
 
 from attnlab import cluster, devices
 from attnlab.messages import say
-from attnlab.plots import draw_loss_curve
+from attnlab.plots.curves import draw_loss_curve
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.run import Run
 from attnlab.training.cost import estimate_cost
@@ -19,7 +19,7 @@ from configs.schema import Config
 
 
 def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = False) -> dict[str, Metrics]:
-    """Trains or resumes, and returns the best checkpoint's scores on `valid` and, if there is one, on `test`.
+    """Trains or resumes, and returns the final weights' scores on `valid` and, if there is one, on `test`.
 
     `profile` traces a few early steps, and says where their time went.
     """
@@ -35,13 +35,17 @@ def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = Fa
 
 
 def conclude(member: Member, on_test: bool) -> dict[str, Metrics]:
-    """Scores the best checkpoint with the task that trained it, which has already compiled its decoding."""
+    """Scores the final weights with the task that trained them, which has already compiled its decoding."""
     directory = member.directory
     cluster.leaders(0)  # The others wait until the leader has finished saving.
-    run = Run(directory, "best", member.task)
-    scores = {"valid": member.validated.get(run.steps[0]) or run.evaluate("valid").scores}
+    run = Run(directory, "final", member.task)
+    is_mean, step = len(run.steps) > 1, run.steps[-1]
+    scores = {
+        "valid": run.evaluate("valid").scores if is_mean or step not in member.validated else member.validated[step]
+    }
     if on_test and directory.examples("test"):
-        say(f"Scoring the best checkpoint, step {run.steps[0]}, on the test set.")
+        which = f"the mean of the last {len(run.steps)} checkpoints" if is_mean else f"the checkpoint of step {step}"
+        say(f"Scoring {which} on the test set.")
         scores["test"] = run.evaluate("test").scores
     if cluster.is_leader():
         directory.write_scores(scores)

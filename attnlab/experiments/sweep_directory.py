@@ -51,6 +51,12 @@ class SweepDirectory:
         # The digest parts names that differ only in case, in punctuation or in what was cut off.
         return RunDirectory(self.path / "runs" / f"{readable[-_LONGEST_NAME:]}-{digest(swept)[:8]}")
 
+    def name_of(self, result: Result) -> str:
+        return result.directory.path.relative_to(self.path).as_posix()
+
+    def positions_file(self, result: Result) -> Path:
+        return self.scores_file(result, ()).with_suffix(".positions.json")
+
     def scores_file(self, result: Result, lengths: Sequence[int]) -> Path:
         """Where a run's test scores are kept. The name changes with all that they depend on."""
         config = result.point.config

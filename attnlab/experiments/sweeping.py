@@ -61,7 +61,9 @@ def run_sweep(described: Sweep, workdir: str | os.PathLike[str], resources: Reso
         comparison = compare(results, described.paths, metric, described.baseline, described.tuned_axes)
         stored = os.path.join(workdir, SWEEP_FILE)  # noqa: PTH118
         again = shlex.join(["attnlab-sweep", f"--config={stored}", f"--workdir={os.fspath(workdir)}"])
-        return write_report(comparison, directory.path, command or again, described.to_dict())
+        directory.update(chosen={each.name: list(map(directory.name_of, each.chosen)) for each in comparison.scored})
+        views = coordinator.position_views(comparison)
+        return write_report(comparison, views, directory.path, command or again, described.to_dict())
 
 
 def plan_sweep(described: Sweep, workdir: str | os.PathLike[str], resources: Resources) -> list[dict[str, Any]]:

@@ -68,12 +68,14 @@ def restore(directory: RunDirectory, step: int, item: str) -> Any:
 
 
 def choose_steps(directory: RunDirectory, checkpoint: str, without: Collection[int] = ()) -> list[int]:
-    """The steps that `best`, `last`, `average:N` or a step's number stands for."""
+    """The steps that `final`, `best`, `last`, `average:N` or a step's number stands for."""
     steps = [step for step in saved_steps(directory) if step not in without]
     if not steps:
         raise UserError(f"{directory.path} has no {'checkpoint that is whole' if without else 'checkpoint yet'}.")
     kind, _, count = checkpoint.partition(":")
-    if checkpoint == "best":
+    if checkpoint == "final" and (last := directory.config().train.average_last):
+        return steps[-last:]
+    if checkpoint in ("final", "best"):
         return [directory.best_step(directory.config().train.select_by, steps) or steps[-1]]
     if checkpoint == "last":
         return steps[-1:]
@@ -82,7 +84,7 @@ def choose_steps(directory: RunDirectory, checkpoint: str, without: Collection[i
     if checkpoint.isdecimal() and int(checkpoint) in steps:
         return [int(checkpoint)]
     raise UserError(
-        f"--checkpoint must be best, last, average:N with N from 1 to {len(steps)}, or one of the saved steps "
+        f"--checkpoint must be final, best, last, average:N with N from 1 to {len(steps)}, or one of the saved steps "
         f"{', '.join(map(str, steps))}; got {checkpoint!r}."
     )
 

@@ -40,7 +40,9 @@ def changed_settings(config: Config, stored: Config) -> list[str]:
 
 def has_same_scores(config: Config, stored: Config) -> bool:
     """Whether the settings that may change on resuming leave a finished run's scores as they are."""
-    now, before = ((each.train.steps, each.train.patience, each.decode) for each in (config, stored))
+    now, before = (
+        (each.train.steps, each.train.patience, each.train.average_last, each.decode) for each in (config, stored)
+    )
     return now == before
 
 

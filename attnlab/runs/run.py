@@ -1,26 +1,42 @@
 """A trained run, loaded for use."""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import numpy as np
 
 from attnlab import cluster, devices, sharding
 from attnlab.data.cleaning import clean
+from attnlab.data.words import Unit
+from attnlab.decoding.search import length_penalty
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.own_positions import load_own_positions
+from attnlab.runs.position_views import position_views
+from attnlab.runs.views import Attention, PositionView
+from attnlab.runs.watching import Watcher, attention_map
 from attnlab.tasks import TASKS
-from attnlab.tasks.base import Evaluation, Score, Task
+from attnlab.tasks.base import Evaluation, Prediction, Score, Task
+from attnlab.tasks.writing import Writing
+from configs.decoding import DecodeConfig
 from configs.errors import UserError
-from configs.fields import parse_lengths
+from configs.fields import convert, parse_lengths
 from configs.paths import override
 from configs.schema import Config
 from model.encoding import Own, adjust, parse
 
 _WERE_CUT = "were cut at the limit set by decode.length_ratio and decode.extra_length, or by the positional encoding."
+
+
+class Hypothesis(NamedTuple):
+    text: str
+    score: float  # What the search ranks by: the log-probability over the length penalty.
+    log_probability: float  # In nats.
+    tokens: int  # Any end token included.
+    ended: bool  # If not, the length limit cut it short.
 
 
 class Run:
@@ -34,13 +50,54 @@ class Run:
         self.module: nn.Module = task.module
         self.params = sharding.replicate(weights)
 
+    @property
+    def directories(self) -> list[RunDirectory]:
+        return [self.directory]
+
     def predict(self, texts: Iterable[Any], *, first_line: int = 1) -> list[str]:
         """An output for each input, in order: a text, a pair of texts, or a file. They count from `first_line`."""
-        inputs = self.task.inputs(_listed(texts), first_line)
-        predictions = self.task.predict(self._whole_params(), inputs, first_line)
-        if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
-            say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
-        return [prediction.text for prediction in predictions]
+        return [each.text for each in self._predict(self.task.inputs(_listed(texts), first_line), first_line)]
+
+    def n_best(self, texts: Iterable[Any], n: int, *, first_line: int = 1) -> list[list[Hypothesis]]:
+        """For each input, the search's `n` best outputs, best first. A blank source has none."""
+        task, decode = self.task, self.task.config.decode
+        if not isinstance(task, Writing) or not isinstance(decode, DecodeConfig) or decode.temperature:
+            raise UserError("--n_best needs a task that writes text, by search and not by sampling.")
+        if not 1 <= n <= decode.beam:
+            raise UserError(f"--n_best must be from 1 to decode.beam, which is {decode.beam}; got {n}.")
+
+        def scored(found: Prediction) -> Hypothesis:
+            tokens, ended = len(found.ids), found.ids[-1] == self.vocabulary.end
+            return Hypothesis(found.text, found.score, found.score * length_penalty(tokens, decode), tokens, ended)
+
+        every = task.candidates(self.params, task.inputs(_listed(texts), first_line), first_line, n)
+        return [list(map(scored, found)) for found in every]
+
+    def attention(self, texts: Iterable[Any], by: Unit = "word") -> list[Attention]:
+        """For each input: its output, as from `predict`, and the weights that led to it. A blank one has no maps."""
+        return list(self.attentions(texts, by))
+
+    def attentions(self, texts: Iterable[Any], by: Unit = "word") -> Iterator[Attention]:
+        """The same, one at a time."""
+        self._alone()
+        by, texts, watch = convert("by", Unit, by), _listed(texts), Watcher(self.task, self.params)
+        inputs = self.task.inputs(texts, 1)
+        # An encoder without a head has no output, but it does attend.
+        outputs = [Prediction("")] * len(inputs) if self.task.facts.get("lacks_head") else self._predict(inputs, 1)
+        for text, given, output in zip(texts, inputs, outputs, strict=True):
+            forward = self.task.forward_pass(given, output.ids)
+            maps = {
+                kind: attention_map(x, self.vocabulary, by) for kind, x in (watch(forward) if forward else {}).items()
+            }
+            name = "  |  ".join(text) if isinstance(text, tuple | list) else "an array" if np.ndim(text) else str(text)
+            yield Attention(name, output.text, maps)
+
+    def positions(
+        self, data: str | Iterable[Any] = "valid", *, columns: str | None = None, encoding: str = "utf-8"
+    ) -> dict[str, PositionView]:
+        """For each stack: what its positional encoding adds, and how far its heads attend on the start of `data`."""
+        self._alone()
+        return position_views(self.task, self.params, self._examples_of(data, columns, encoding))
 
     def tokenize(self, texts: Iterable[str]) -> list[list[str]]:
         """How each text is split, after any cleaning."""
@@ -64,22 +121,39 @@ class Run:
         encoding: str = "utf-8",
     ) -> Evaluation:
         """Scores and outputs on the run's own `valid` or `test` set, on files or a known set, or on examples."""
-        if not isinstance(data, str):
-            examples = self.task.examples(data)
-        elif data not in ("valid", "test"):
-            examples = self.task.read(data, columns, encoding)
-        elif not (examples := self.examples(data)):
-            raise UserError(f"This run has no {data} set. Name files with --data, or give --data=valid.")
+        examples = self._examples_of(data, columns, encoding)
         self.config.check_lengths(lengths := parse_lengths(lengths))
         scores, outputs = self.task.evaluate(self._whole_params(), examples, lengths)
         if scores.get("truncated"):
             say(f"{scores['truncated']:,} outputs {_WERE_CUT}")
+        return Evaluation(self._which() | scores, outputs)
+
+    def _predict(self, inputs: list[Any], first_line: int) -> list[Prediction]:
+        predictions = self.task.predict(self._whole_params(), inputs, first_line)
+        if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
+            say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
+        return predictions
+
+    def _examples_of(self, data: str | Iterable[Any], columns: str | None, encoding: str) -> list[Any]:
+        if not isinstance(data, str):
+            return self.task.examples(data)
+        if data not in ("valid", "test"):
+            return self.task.read(data, columns, encoding)
+        if not (examples := self.examples(data)):
+            raise UserError(f"This run has no {data} set. Name files with --data, or give --data=valid.")
+        return examples
+
+    def _which(self) -> dict[str, Any]:
+        """The weights and the encoding that are in use."""
         which: dict[str, Any] = {"step": self.steps[-1]}
         if len(self.steps) > 1:
             which["averaged_steps"] = self.steps
         if self.config.model.position_paths != self.directory.config().model.position_paths:
             which["position"] = self.config.model.position_paths
-        return Evaluation(which | scores, outputs)
+        return which
+
+    def _alone(self) -> None:
+        """An ensemble refuses what only one model can do."""
 
     def _whole_params(self) -> Any:
         if self.task.facts.get("lacks_head"):
@@ -95,7 +169,7 @@ def _listed(texts: Iterable[Any]) -> list[Any]:
 
 def load(
     workdir: str | os.PathLike[str],
-    checkpoint: str | int = "best",
+    checkpoint: str | int = "final",
     *,
     position: str | None = None,
     trust_code: bool = False,
@@ -103,9 +177,9 @@ def load(
 ) -> Run:
     """Opens a run directory.
 
-    `checkpoint` is "best", "last", "average:N" or a step. `position` changes those settings of the run's encoding that
-    may change after training. Other keywords change `decode` settings, as in `beam=1`. A run with its own encoding
-    holds Python code, which runs only with `trust_code`.
+    `checkpoint` is "best", "last", "average:N", a step, or "final": the best, unless the run has `train.average_last`.
+    `position` changes those settings of the run's encoding that may change after training. Other keywords change
+    `decode` settings, as in `beam=1`. A run with its own encoding holds Python code, which runs only with `trust_code`.
     """
     devices.configure()
     directory = RunDirectory(workdir)

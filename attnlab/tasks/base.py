@@ -29,6 +29,17 @@ _SAMPLES = 3
 class Prediction(NamedTuple):
     text: str
     cut: bool = False  # The output should have ended, but reached its length limit first.
+    # Of an output that was searched for:
+    ids: Sequence[int] = ()
+    score: float = 0.0
+
+
+class Pass(NamedTuple):
+    """A forward pass over one input, to look into."""
+
+    arguments: tuple[Any, ...]  # Of the module's call.
+    source: Sequence[Any] = ()  # An id for each position, or a name where they are no tokens.
+    target: Sequence[int] = ()  # The decoder's inputs, and then the token that follows the last.
 
 
 class Score(NamedTuple):
@@ -126,6 +137,14 @@ class Task(abc.ABC):
 
         With `resample`, they gain `resampled`: each metric on the bootstrap's resamples of the examples.
         """
+
+    @abc.abstractmethod
+    def forward_pass(self, given: Any, written: Sequence[int]) -> Pass | None:
+        """Over one of `inputs`, and any tokens that were written for it. A blank one has none."""
+
+    @abc.abstractmethod
+    def as_input(self, example: Any) -> tuple[Any, Sequence[int]]:
+        """An example, as `forward_pass` takes it."""
 
     @abc.abstractmethod
     def samples(self, params: Any, examples: Sequence[Any], outputs: Sequence[str]) -> str:

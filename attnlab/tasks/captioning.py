@@ -7,7 +7,7 @@ import numpy as np
 
 from attnlab.data.corpus import Corpus
 from attnlab.data.fashion import fashion_pairs
-from attnlab.data.images import read_image
+from attnlab.data.images import place_names, read_image
 from attnlab.data.media import Decoder, Item, Medium, listed_in_tables, prepare_media, with_texts
 from attnlab.data.splits import Reader
 from attnlab.data.vocabulary import Vocabulary
@@ -38,6 +38,9 @@ class Captioning(MediaTask, Transduction):
 
     def any_source(self) -> np.ndarray:
         return np.zeros(self.config.data.image_shape, np.uint8)
+
+    def source_positions(self, source: np.ndarray) -> list[str]:
+        return place_names(*(-(-size // 2**self.module.config.encoder_layers) for size in source.shape[:2]))
 
     def text_metrics(self, references: Sequence[Sequence[str]]) -> TextMetrics:
         return Bleu(self.config.decode.bleu_tokenizer, references)

@@ -13,9 +13,9 @@ from attnlab.data.labels import class_ids, describe_classes, find_classes
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
-from attnlab.tasks.base import Evaluation, Prediction, Score, Sums, spread_samples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, spread_samples
 from attnlab.tasks.class_metrics import class_evaluation, label_scores
-from attnlab.tasks.reading import ID, LABEL, Reading, example_sums, framed
+from attnlab.tasks.reading import ID, LABEL, Reading, example_sums, framed, pass_over
 from configs.data import LabelConfig
 from configs.errors import UserError
 from model.dropout import Noise
@@ -110,6 +110,12 @@ class Classification(Reading):
         logits, cut = self._logits(params, [each.texts for each in examples])
         scores, outputs = class_evaluation(logits, labels, self.classes, resample)
         return Evaluation(scores | {"cut": cut}, outputs)
+
+    def forward_pass(self, given: list[str], written: Sequence[int]) -> Pass | None:
+        return pass_over(encode([given], self.vocabulary, self.config.data.max_length)[0][0]) if given else None
+
+    def as_input(self, example: Labelled) -> tuple[list[str], Sequence[int]]:
+        return example.texts, ()
 
     def samples(self, params: Any, examples: Sequence[Labelled], outputs: Sequence[str]) -> str:
         return spread_samples(

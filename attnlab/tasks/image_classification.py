@@ -18,7 +18,7 @@ from attnlab.data.media import Decoder, Item, Medium, prepare_media
 from attnlab.data.splits import Reader
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.tasks.base import Evaluation, Prediction, Score, Sums, spread_samples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, spread_samples
 from attnlab.tasks.class_metrics import class_evaluation, label_scores
 from attnlab.tasks.inference import Batched
 from attnlab.tasks.media import MediaTask
@@ -82,6 +82,12 @@ class ImageClassification(MediaTask):
         self, params: Any, examples: Sequence[Medium], lengths: Sequence[int] = (), resample: bool = False
     ) -> Evaluation:
         return class_evaluation(*self._labelled(params, examples), self.classes, resample)
+
+    def forward_pass(self, given: np.ndarray, written: Sequence[int]) -> Pass | None:
+        return Pass((given[None],)) if len(given) else None
+
+    def as_input(self, example: Medium) -> tuple[np.ndarray, Sequence[int]]:
+        return example.source, ()
 
     def samples(self, params: Any, examples: Sequence[Medium], outputs: Sequence[str]) -> str:
         return spread_samples([each.name for each in examples], [each.target for each in examples], outputs)

@@ -87,7 +87,7 @@ class Inference:
                 slots //= 4
             inputs = one_a_row([each.inputs for each in chosen], rows, passes * slots)
             labels = one_a_row([each.labels for each in chosen], rows, passes * slots).tokens
-            draw = self._draw([(each.inputs if source is None else each.source, each.stretch) for each in chosen], rows)
+            draw = self.draw([(each.inputs if source is None else each.source, each.stretch) for each in chosen], rows)
             carry, nll_BT = jax.device_get(self._module.blank(rows)), np.zeros(labels.shape)
             for part in (np.s_[:, first : first + slots] for first in range(0, passes * slots, slots)):
                 batch = source, Sequences(*(x[part] for x in inputs)), labels[part], draw, carry
@@ -96,20 +96,25 @@ class Inference:
                 losses[index] = nll_BT[row, : len(items[index].labels)]
         return losses
 
-    def generate(self, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]) -> list[Generated]:
-        """`room_for` gives the largest limit of any source that fits a number of slots."""
-        outputs = self._generate(self.searcher, params, items, room_for)
+    def generate(
+        self, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int], count: int = 1
+    ) -> list[list[Generated]]:
+        """Up to `count` outputs for each item, best first.
+
+        `room_for` gives the largest limit of any source that fits a number of slots.
+        """
+        outputs = self._generate(self.searcher, params, items, room_for, count)
         # Hypotheses that part early and run long can overflow the small cache. That is rare.
-        lost = [index for index, each in enumerate(outputs) if math.isnan(each.score)]
-        again = self._generate(self.roomy_searcher, params, [items[index] for index in lost], room_for)
+        lost = [index for index, each in enumerate(outputs) if math.isnan(each[0].score)]
+        again = self._generate(self.roomy_searcher, params, [items[index] for index in lost], room_for, count)
         for index, each in zip(lost, again, strict=True):
             outputs[index] = each
         return outputs
 
     def _generate(
-        self, searcher: Batched, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int]
-    ) -> list[Generated]:
-        outputs = [Generated([], False, 0.0)] * len(items)
+        self, searcher: Batched, params: Any, items: Sequence[ToGenerate], room_for: Callable[[int], int], count: int
+    ) -> list[list[Generated]]:
+        outputs: list[list[Generated]] = [[]] * len(items)
         # A clip of a word or two is short, and all its cost is in the encoder, which would compute the padding too.
         least = SHORTEST_BUCKET // (2 if items and isinstance(items[0].source, np.ndarray) else 1)
         lengths = [len(each.source) for each in items]
@@ -117,17 +122,17 @@ class Inference:
             chosen = [items[index] for index in indices]
             columns = np.array([(each.first, each.limit, self._config.seed, each.number) for each in chosen])
             first_B, limit_B, *key = sharding.pad_rows(columns.astype(np.int32), rows).T
-            # A mask and not a count, so that its shape tells the compiled search how much room to make.
-            allowed_BT = np.arange(room_for(slots)) < limit_B[:, None]
-            draw = self._draw([(each.source, each.stretch) for each in chosen], rows)
+            # A mask, whose shape tells the compiled search how many hypotheses to keep, and how much room to make.
+            allowed_BKT = np.tile(np.arange(room_for(slots)) < limit_B[:, None, None], (1, count, 1))
+            draw = self.draw([(each.source, each.stretch) for each in chosen], rows)
             source = one_a_row([each.source for each in chosen], rows, slots)
-            best = searcher(params, (source, first_B, allowed_BT, draw, np.stack(key, 1).astype(np.uint32)))
+            best = searcher(params, (source, first_B, allowed_BKT, draw, np.stack(key, 1).astype(np.uint32)))
             for row, index in enumerate(indices):
-                outputs[index] = Generated(
-                    best.tokens_BT[row, : best.length_B[row]].tolist(),
-                    bool(best.ended_B[row]),
-                    float(best.score_B[row]),
+                first, *rest = (
+                    Generated(tokens[:length].tolist(), bool(ended), float(score))
+                    for tokens, length, score, ended in zip(*(x[row] for x in best), strict=True)
                 )
+                outputs[index] = [first, *(each for each in rest if math.isfinite(each.score))]
         return outputs
 
     def _score_batch(self, params: Any, batch: tuple[Any, ...]) -> tuple[jax.Array, Any]:
@@ -136,24 +141,24 @@ class Inference:
     def _search_batch(
         self, params: Any, batch: tuple[Sequences, jax.Array, jax.Array, Draw, jax.Array], roomy: bool
     ) -> Best:
-        config, room, variables = self._config, batch[2].shape[1], {"params": params}
+        config, (_, kept, room), variables = self._config, batch[2].shape, {"params": params}
         free = config.beam * room if roomy else min(config.beam * room, room + _SPARE_SLOTS * config.beam)
 
         def start(inputs: Any) -> Search:
-            source, first_B, allowed_BT, draw, keys_B2 = inputs
+            source, first_B, allowed_BKT, draw, keys_B2 = inputs
             state = self._module.apply(variables, source, config.beam, room, draw, free, method="start")
             state = sampling_state(state, keys_B2) if config.temperature else state
-            return begin(state, first_B, allowed_BT.sum(axis=1), room, config.beam)
+            return begin(state, first_B, allowed_BKT[:, 0].sum(axis=1), room, config.beam, kept)
 
         def extend(state: Any, tokens_BN: jax.Array, parents_BN: jax.Array) -> tuple[jax.Array, Any]:
             return self._module.apply(variables, state, tokens_BN, parents_BN, method="extend")
 
         step = with_sampling(extend, self._end, config) if config.temperature else extend
         rows = -(-max(1, self.scorer.tokens // batch[0].tokens.shape[1]) // jax.device_count())
-        count = jnp.max(batch[2][:, 0] * jnp.arange(1, len(batch[2]) + 1))
+        count = jnp.max(batch[2][:, 0, 0] * jnp.arange(1, len(batch[2]) + 1))
         return search_queue(start, lambda search: advance(search, step, self._end, config), batch, count, rows)
 
-    def _draw(self, examples: Sequence[tuple[Sequence[int], float]], rows: int) -> Draw:
+    def draw(self, examples: Sequence[tuple[Sequence[int], float]], rows: int) -> Draw:
         keys = [(self.seed, zlib.crc32(np.array(ids, "<i4").tobytes())) for ids, _ in examples]
         stretches = np.maximum([stretch for _, stretch in examples], 1, dtype=np.float32)
         return Draw(sharding.pad_rows(np.array(keys, np.uint32), rows), sharding.pad_rows(stretches, rows))

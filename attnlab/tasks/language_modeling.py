@@ -1,7 +1,6 @@
 """Language modelling: predict each token of a text from those before it."""
 
 import math
-import os
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from attnlab.data.corpus import Corpus
 from attnlab.data.text_corpus import prepare_text
 from attnlab.data.texts import Document, as_documents, encode_documents, open_text
 from attnlab.messages import say
-from attnlab.tasks.base import Evaluation, Prediction, Score, loss_scores, require_examples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, loss_scores, require_examples
 from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.inference import ToGenerate, ToScore
 from attnlab.tasks.writing import Writing
@@ -93,7 +92,7 @@ class LanguageModeling(Writing):
             }
         return Evaluation(scores, [])
 
-    def predict(self, params: Any, inputs: Sequence[str], first_line: int = 1) -> list[Prediction]:
+    def candidates(self, params: Any, inputs: Sequence[str], first_line: int, count: int) -> list[list[Prediction]]:
         """What follows each prompt, without the prompt."""
         prompts, limit = self._prompts(inputs), self.config.decode.max_tokens
         for number, prompt in enumerate(prompts, first_line):
@@ -103,14 +102,22 @@ class LanguageModeling(Writing):
                 )
         if not self.inference.carries and any(len(each) - 1 + limit > self.config.data.max_length for each in prompts):
             say(f"This may pass the trained length, {self.config.data.max_length}, where some encodings fail.")
-        return [Prediction(text) for text in self._continue(params, prompts, limit, first_line)]
+        return self._continue(params, prompts, limit, first_line, count)
+
+    def forward_pass(self, given: str, written: Sequence[int]) -> Pass:
+        [prompt] = self._prompts([given])
+        ids, stretch = [*prompt, *written], (len(prompt) - 1 + self.config.decode.max_tokens) / self.lengths.target
+        return Pass(self.call_arguments(None, ids, prompt[:-1], stretch), (), ids)
+
+    def as_input(self, example: Document) -> tuple[str, Sequence[int]]:
+        return "", self._encode([example])[0][: self.config.data.max_length]
 
     def samples(self, params: Any, examples: Sequence[Document], outputs: Sequence[str]) -> str:
         """Continues the start of the first document, within the trained length."""
         length = min(self.config.data.max_length, 128)
         prompt = self._prompts([examples[0].text[:1000]])[0][: max(1, length // 4)]
-        [continuation] = self._continue(params, [prompt], length - len(prompt), 1)
-        shown = {"prompt": self.vocabulary.decode([prompt])[0], "output": continuation}
+        [[continuation]] = self._continue(params, [prompt], length - len(prompt), 1, 1)
+        shown = {"prompt": self.vocabulary.decode([prompt])[0], "output": continuation.text}
         return "".join(textwrap.indent(f"{name}  {text!r}\n", "  ") for name, text in shown.items())
 
     def _at_length(
@@ -148,16 +155,22 @@ class LanguageModeling(Writing):
             parts[index].append(nll[seen:])
         return [np.concatenate(each) for each in parts]
 
-    def _continue(self, params: Any, prompts: list[list[int]], limit: int, first_line: int) -> list[str]:
+    def _continue(
+        self, params: Any, prompts: list[list[int]], limit: int, first_line: int, count: int
+    ) -> list[list[Prediction]]:
         items = [
             ToGenerate(prompt[:-1], prompt[-1], limit, (len(prompt) - 1 + limit) / self.lengths.target, number)
             for number, prompt in enumerate(prompts, first_line)
         ]
-        generated = self.inference.generate(params, items, lambda _: limit)
-        # Decoded together, because some tokenisers drop a first token's leading space.
-        wholes = self.vocabulary.decode(prompt + each.tokens for prompt, each in zip(prompts, generated, strict=True))
-        starts = self.vocabulary.decode(prompts)
-        return [whole[len(os.path.commonprefix([whole, start])) :] for whole, start in zip(wholes, starts, strict=True)]  # noqa: RUF071
+        return [
+            [
+                Prediction(self.vocabulary.decode_after(prompt, each.tokens), False, each.tokens, each.score)
+                for each in found
+            ]
+            for prompt, found in zip(
+                prompts, self.inference.generate(params, items, lambda _: limit, count), strict=True
+            )
+        ]
 
     def _prompts(self, texts: Sequence[str]) -> list[list[int]]:
         encoded = self.vocabulary.encode(texts, end=False)

@@ -15,10 +15,10 @@ from attnlab.data.masking import MASK, Masked, MaskedBatches, masked, room
 from attnlab.data.text_corpus import prepare_text
 from attnlab.data.texts import Document, as_documents, encode_documents, open_text
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.tasks.base import Evaluation, Prediction, Score, Sums, loss_scores, require_examples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, loss_scores, require_examples
 from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.inference import Batched
-from attnlab.tasks.reading import ID, LABEL, Reading, framed
+from attnlab.tasks.reading import ID, Reading, framed, pass_over
 from configs.data import MaskedTextConfig
 from configs.errors import UserError
 from configs.schema import MaskedLanguageModelConfig
@@ -94,16 +94,14 @@ class MaskedLanguageModeling(Reading):
 
     def predict(self, params: Any, inputs: Sequence[list[str]], first_line: int = 1) -> list[Prediction]:
         """Each text with every [MASK] filled in, all at once."""
-        examples, mask, limit = [], self.vocabulary.special[MASK], self.config.data.max_length
-        for number, pieces in enumerate(inputs, first_line):
-            first, *rest = self.vocabulary.encode(pieces[::2], end=False)
-            examples.append(framed(self.vocabulary, first + [id for ids in rest for id in (mask, *ids)]))
-            examples[-1][:, LABEL] = examples[-1][:, ID] == mask
-            if len(examples[-1]) > limit:
-                raise UserError(f"Line {number} has {len(examples[-1]):,} tokens, and data.max_length is {limit:,}.")
+        examples, limit = [framed(self.vocabulary, self._ids(pieces)) for pieces in inputs], self.config.data.max_length
+        for number, example in enumerate(examples, first_line):
+            if len(example) > limit:
+                raise UserError(f"Line {number} has {len(example):,} tokens, and data.max_length is {limit:,}.")
         predictions = []
         for pieces, example, ids in zip(inputs, examples, self.run(params, examples), strict=True):
-            filled, words = list(pieces), self.vocabulary.pieces(ids[example[:, LABEL] > 0].astype(int).tolist())
+            is_mask = example[:, ID] == self.vocabulary.special[MASK]
+            filled, words = list(pieces), self.vocabulary.pieces(ids[is_mask].astype(int).tolist())
             for n, word in zip(range(1, len(pieces), 2), words, strict=True):
                 goes_on = word.startswith("##") and len(word) > 2
                 filled[n] = word[2:] if goes_on else pieces[n].replace(MASK, word.strip() or word)
@@ -131,6 +129,17 @@ class MaskedLanguageModeling(Reading):
         text = " ".join(MASK if n % 7 == 3 else word for n, word in enumerate(words))
         [filled] = self.predict(params, [_BLANK.split(text)])
         return f"  source     {text}\n  output     {filled.text}\n"
+
+    def forward_pass(self, given: list[str], written: Sequence[int]) -> Pass | None:
+        ids = self._ids(given)[: self.config.data.max_length - 2]
+        return pass_over(framed(self.vocabulary, ids)) if ids else None
+
+    def as_input(self, example: Document) -> tuple[list[str], Sequence[int]]:
+        return [example.text], ()
+
+    def _ids(self, pieces: list[str]) -> list[int]:
+        first, *rest = self.vocabulary.encode(pieces[::2], end=False)
+        return first + [id for ids in rest for id in (self.vocabulary.special[MASK], *ids)]
 
     def _masked(self, documents: Sequence[Sequence[int]]) -> Masked:
         """Windows that do not overlap, within each document."""

@@ -12,9 +12,9 @@ from attnlab.data import corpus, splits, squad
 from attnlab.data.squad import Question
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.tasks.base import Evaluation, Prediction, Score, Sums, require_examples, spread_samples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, require_examples, spread_samples
 from attnlab.tasks.bootstrap import resampled_sums
-from attnlab.tasks.reading import LABEL, Reading, example_sums, framed
+from attnlab.tasks.reading import LABEL, Reading, example_sums, framed, pass_over
 from attnlab.tasks.text_metrics import answer_scores
 from configs.data import QuestionConfig
 from configs.errors import UserError
@@ -120,6 +120,13 @@ class QuestionAnswering(Reading):
         if resample:
             scores["resampled"] = summary(resampled_sums(rows))
         return Evaluation(scores, [text for text, _ in found])
+
+    def forward_pass(self, given: Question, written: Sequence[int]) -> Pass | None:
+        """Over the passage's first window."""
+        return pass_over(windows([given], self.vocabulary, self.config.data)[0][0].example) if given.passage else None
+
+    def as_input(self, example: Question) -> tuple[Question, Sequence[int]]:
+        return example, ()
 
     def samples(self, params: Any, examples: Sequence[Question], outputs: Sequence[str]) -> str:
         return spread_samples(

@@ -15,7 +15,8 @@ from attnlab.data.corpus import Corpus
 from attnlab.data.packing import fill
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.tasks.base import Sums, Task
+from attnlab.decoding.buckets import alone
+from attnlab.tasks.base import Pass, Sums, Task
 from attnlab.tasks.inference import Batched
 from configs.errors import UserError
 from model.dropout import Noise
@@ -31,6 +32,14 @@ def framed(vocabulary: Vocabulary, first: Sequence[int], second: Sequence[int] |
     example = np.zeros((len(ids), 3), np.int32)
     example[:, ID], example[len(first) + 2 :, PART] = ids, 1
     return example
+
+
+def pass_over(example: np.ndarray) -> Pass:
+    return Pass(_call_arguments(alone(example)), example[:, ID].tolist())
+
+
+def _call_arguments(text: Sequences) -> tuple[Sequences, jax.Array]:
+    return text._replace(tokens=text.tokens[..., ID]), text.tokens[..., PART] > 0
 
 
 def example_sums(text: Sequences, objective: jax.Array, loss: jax.Array) -> Sums:
@@ -51,7 +60,7 @@ class Reading(Task):
         """[B, T, ...]"""
 
     def outputs(self, model: Any, text: Sequences, noise: Noise | None = None) -> jax.Array:
-        x_BTD = model(text._replace(tokens=text.tokens[..., ID]), text.tokens[..., PART] > 0, noise)
+        x_BTD = model(*_call_arguments(text), noise)
         return self.head(model, x_BTD, noise).astype(jnp.float32)
 
     def init(self, seed: int) -> Any:

@@ -38,5 +38,8 @@ class SpeechRecognition(MediaTask, Transduction):
     def any_source(self) -> np.ndarray:
         return np.zeros((1, FRAMES, self.config.data.mels), np.float16)
 
+    def source_positions(self, source: np.ndarray) -> list[str]:
+        return [f"{index * FRAMES / 100:.2f} s" for index in range(len(source))]
+
     def text_metrics(self, references: Sequence[Sequence[str]]) -> TextMetrics:
         return ErrorRates()

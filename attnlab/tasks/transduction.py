@@ -10,7 +10,7 @@ import jax
 from attnlab.data.batches import PackedBatches
 from attnlab.data.corpus import Corpus
 from attnlab.data.packing import Layout
-from attnlab.tasks.base import Evaluation, Prediction, Score, loss_scores, require_examples, spread_samples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, loss_scores, require_examples, spread_samples
 from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.inference import ToGenerate, ToScore
 from attnlab.tasks.text_metrics import TextMetrics
@@ -63,11 +63,27 @@ class Transduction(Writing):
     def score(self, params: Any, examples: Sequence[Any]) -> list[Score]:
         return self._score(params, self._encode(examples, "Pair"))
 
-    def predict(self, params: Any, inputs: Sequence[Any], first_line: int = 1) -> list[Prediction]:
-        """One line for each input. A blank one gets a blank line."""
+    def candidates(self, params: Any, inputs: Sequence[Any], first_line: int, count: int) -> list[list[Prediction]]:
+        """Each is one line. A blank input has none."""
         filled = {number: each for number, each in enumerate(inputs, first_line) if len(each)}
-        found = self._generate(params, dict(zip(filled, self.encode_sources(list(filled.values())), strict=True)))
-        return [found.get(number, Prediction("")) for number, _ in enumerate(inputs, first_line)]
+        sources = dict(zip(filled, self.encode_sources(list(filled.values())), strict=True))
+        found = self._generate(params, sources, count)
+        return [found.get(number, []) for number, _ in enumerate(inputs, first_line)]
+
+    def forward_pass(self, given: Any, written: Sequence[int]) -> Pass | None:
+        if not len(given):
+            return None
+        [source], target = self.encode_sources([given]), [self.vocabulary.start, *written]
+        if self._problem(len(source), len(written)):
+            return None
+        arguments = self.call_arguments(source, target, source, len(source) / self.lengths.source)
+        return Pass(arguments, self.source_positions(source), target)
+
+    def source_positions(self, source: Any) -> Sequence[Any]:
+        return source
+
+    def as_input(self, example: Any) -> tuple[Any, Sequence[int]]:
+        return example.source, self.vocabulary.encode([example.target])[0]
 
     def evaluate(
         self, params: Any, examples: Sequence[Any], lengths: Sequence[int] = (), resample: bool = False
@@ -81,7 +97,8 @@ class Transduction(Writing):
         require_examples(len(sizes))
         problems = {number: problem for number, size in sizes.items() if (problem := self._problem(*size))}
         readable = [number for number in sizes if number not in problems]
-        predictions = self._generate(params, {n: encoded[n][0] for n in readable if len(examples[n - 1].source)})
+        found = self._generate(params, {n: encoded[n][0] for n in readable if len(examples[n - 1].source)}, 1)
+        predictions = {number: best for number, [best] in found.items()}
         results = {
             number: _Result(references[number - 1], score, predictions.get(number, Prediction("")))
             for number, score in zip(readable, self._score(params, [encoded[n] for n in readable]), strict=True)
@@ -131,19 +148,22 @@ class Transduction(Writing):
         ]
         return [Score(-float(nll.sum()), len(nll)) for nll in self.inference.token_losses(params, items)]
 
-    def _generate(self, params: Any, sources: Mapping[int, Any]) -> dict[int, Prediction]:
+    def _generate(self, params: Any, sources: Mapping[int, Any], count: int) -> dict[int, list[Prediction]]:
         """By the number of each source's line."""
         items = []
         for number, source in sources.items():
             self._check(len(source), 1, f"Line {number}")
             limit = int(min(self._output_limit(len(source)), self.max_total - len(source)))
             items.append(ToGenerate(source, self.vocabulary.start, limit, len(source) / self.lengths.source, number))
-        generated = self.inference.generate(params, items, self._output_limit)
-        texts = self.vocabulary.decode(each.tokens for each in generated)
+        generated = self.inference.generate(params, items, self._output_limit, count)
+        texts = iter(self.vocabulary.decode(each.tokens for found in generated for each in found))
         # A byte-level vocabulary can emit line breaks.
         return {
-            number: Prediction(" ".join(text.splitlines()).strip(), not each.ended)
-            for number, text, each in zip(sources, texts, generated, strict=True)
+            number: [
+                Prediction(" ".join(next(texts).splitlines()).strip(), not each.ended, each.tokens, each.score)
+                for each in found
+            ]
+            for number, found in zip(sources, generated, strict=True)
         }
 
     def _output_limit(self, source_length: int) -> int:

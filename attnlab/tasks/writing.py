@@ -2,13 +2,15 @@
 
 import abc
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from attnlab.tasks.base import Sums, Task
+from attnlab.decoding.buckets import alone
+from attnlab.tasks.base import Prediction, Sums, Task
 from attnlab.tasks.inference import Inference
 from configs.schema import Config
 from model.dropout import Noise
@@ -25,6 +27,12 @@ class Writing(Task):
         other = super().for_member(config)
         other.inference = copy.copy(self.inference)
         other.inference.seed = config.seed
+        return other
+
+    def with_module(self, module: Any) -> Self:
+        other = copy.copy(self)
+        other.module, other.inference = module, Inference(module, self.config, self.vocabulary.end)
+        other.max_source, other.max_target, other.max_total = module.max_lengths()
         return other
 
     def init(self, seed: int) -> Any:
@@ -44,6 +52,17 @@ class Writing(Task):
         settings = Objective(smoothing, self.config.train.r_drop)
         (objective, loss), carry = model.losses(source, inputs, labels_BT, settings, noise, carry)
         return {"objective": objective, "loss": loss, "tokens": (inputs.segments > 0).sum(dtype=jnp.float32)}, carry
+
+    def predict(self, params: Any, inputs: Sequence[Any], first_line: int = 1) -> list[Prediction]:
+        return [found[0] if found else Prediction("") for found in self.candidates(params, inputs, first_line, 1)]
+
+    def call_arguments(self, source: Any, target: Sequence[int], seeds_draw: Any, stretch: float) -> tuple[Any, ...]:
+        draw = self.inference.draw([(seeds_draw, stretch)], 1)
+        return None if source is None else alone(source), alone(target[:-1]), draw
+
+    @abc.abstractmethod
+    def candidates(self, params: Any, inputs: Sequence[Any], first_line: int, count: int) -> list[list[Prediction]]:
+        """Up to `count` outputs for each input, best first."""
 
     @abc.abstractmethod
     def unpack(self, batch: Any) -> tuple[Sequences | None, Sequences, jax.Array]:

@@ -16,7 +16,7 @@ _TABLES = ("embedding", "vectors", "frozen", "output_bias")  # These have a row 
 
 def inherit(parent: RunDirectory, initial: Any, classes: Sequence[str]) -> tuple[Any, dict[str, list[str]]]:
     """The parent's weights wherever a name matches, and the names that were loaded, resized, new and unused."""
-    theirs, ours = flatten_dict(checkpoints.read_weights(parent, "best")[1], sep="/"), flatten_dict(initial, sep="/")
+    theirs, ours = flatten_dict(checkpoints.read_weights(parent, "final")[1], sep="/"), flatten_dict(initial, sep="/")
     has_same_classes = parent.manifest()["data"].get("classes", []) == list(classes)
     usable = {name for name in theirs if name in ours and (has_same_classes or not name.startswith("classifier/"))}
     if not usable:

@@ -20,22 +20,6 @@ def big() -> Config:
     )
 
 
-def multi30k_tiny() -> Config:
-    """Transformer-Tiny of Wu et al. (2021), on tokenised Multi30k, English to German. For a GPU."""
-    return override(
-        TranslationConfig(),
-        {
-            "data": {"train": "multi30k_tok", "vocab_size": 10_000},
-            "model": {"width": 128, "mlp_width": 256, "heads": 4, "dropout": 0.3},
-            "model.encoder_layers": 4,
-            "model.decoder_layers": 4,
-            "optim": {"lr": 0.005, "warmup": 2000, "epsilon": 1e-8, "average_decay": 0.998},
-            "train": {"steps": 8000, "batch_tokens": 8192, "eval_every": 1000, "checkpoint_every": 1000},
-            "decode": {"beam": 5, "normalization": "length", "length_penalty": 1.0, "bleu_tokenizer": "none"},
-        },
-    )
-
-
 def small() -> Config:
     """For tens of thousands of your own pairs. Minutes on a laptop. Needs data.train."""
     return override(
@@ -79,20 +63,5 @@ def lm_small() -> Config:
             "optim": {"name": "muon", "lr": 0.01, "warmup": 50, "schedule": "linear", "weight_decay": 0.1},
             "optim.clip_norm": 1.0,
             "train": {"steps": 750, "batch_tokens": 2048, "log_every": 50, "eval_every": 250, "checkpoint_every": 250},
-        },
-    )
-
-
-def shakespeare_char() -> Config:
-    """The size, context, batch and split of nanoGPT's character model of Tiny Shakespeare. For a GPU."""
-    return override(
-        lm_small(),
-        {
-            "data": {"train": "tinyshakespeare_90_10", "max_length": 256},
-            "model": {"width": 384, "mlp_width": 1536, "heads": 6, "decoder_layers": 6, "dropout": 0.3},
-            "model.position": "rope",
-            "model.activation": "gelu",
-            "optim": {"lr": 0.003, "warmup": 100, "weight_decay": 1.0, "average_decay": 0.99},
-            "train": {"steps": 3000, "batch_tokens": 16_384},
         },
     )

@@ -37,8 +37,8 @@ def attend(
     source: Annotations,
     position_BN: jax.Array,
     segment_BN: jax.Array,
-) -> jax.Array:
-    """The context vector c = Σ_s a(s) h̄_s."""
+) -> tuple[jax.Array, jax.Array]:
+    """The context vector c = Σ_s a(s) h̄_s, and the weights a."""
     if is_additive(config):
         scores_BNS = additive_score(times("query", h_BND), source.keys_BSD, vectors["score"])
     else:
@@ -56,7 +56,8 @@ def attend(
     if config.window == "predictive":  # A Gaussian with σ = D / 2, through which p gets its gradient.
         weights_BNS *= jnp.exp(-2 * (distance_BNS / config.window_radius) ** 2)
     values_BSD = source.values_BSD
-    return jnp.einsum("BNS,BSD->BND", weights_BNS.astype(values_BSD.dtype), values_BSD).astype(jnp.float32)
+    context_BND = jnp.einsum("BNS,BSD->BND", weights_BNS.astype(values_BSD.dtype), values_BSD)
+    return context_BND.astype(jnp.float32), weights_BNS
 
 
 def is_additive(config: RecurrentDecoderConfig) -> bool:

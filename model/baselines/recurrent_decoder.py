@@ -88,8 +88,13 @@ class RecurrentDecoder(nn.Module):
         config, ones_BTND = self.config, jnp.ones((*y_BTNE.shape[:3], self.config.width))
         kept = [dropout(ones_BTND, noise, (*self.path, str(n))) for n in range(config.decoder_layers)]
         inputs = _Inputs(self.token(y_BTNE), positions_BTN, segments_BTN, initial, kept)
-        step, constants = functools.partial(_step, config), (self.vectors, source)
-        hidden, outputs = over_time(self.compute, step, self.matrices, constants, hidden, _turned(inputs))
+        is_watched = self.is_mutable_collection("intermediates")
+        step, constants = functools.partial(_step, config, is_watched), (self.vectors, source)
+        hidden, (outputs, weights_TBNS) = over_time(
+            self.compute, step, self.matrices, constants, hidden, _turned(inputs)
+        )
+        if weights_TBNS is not None:
+            self.sow("intermediates", "weights", weights_TBNS.transpose(1, 2, 0, 3))
         s_BTND, c_BTND = (x.astype(y_BTNE.dtype) for x in _turned(outputs))
         if config.context == "luong":
             return c_BTND, hidden
@@ -99,16 +104,16 @@ class RecurrentDecoder(nn.Module):
 
 
 def _step(
-    config: RecurrentDecoderConfig, times: Times, constants: Any, hidden: Hidden, now: _Inputs
+    config: RecurrentDecoderConfig, is_watched: bool, times: Times, constants: Any, hidden: Hidden, now: _Inputs
 ) -> tuple[Hidden, Any]:
-    (vectors, source), cell = constants, CELLS[config.cell]
+    (vectors, source), cell, weights = constants, CELLS[config.cell], None
     before, c = hidden if now.initial is None else choose(now.position_BN == 0, now.initial, hidden)
 
-    def look(s_BND: jax.Array) -> jax.Array:
+    def look(s_BND: jax.Array) -> tuple[jax.Array, jax.Array]:
         return attend(config, times, vectors, s_BND, source, now.position_BN, now.segment_BN)
 
     if config.context == "bahdanau":
-        c = look(before[-1][0])
+        c, weights = look(before[-1][0])
     from_input, layers = now.from_token_BNG, list[State]()
     if config.context != "first_state" and config.input_feeding:
         from_input += times("context", c)
@@ -118,8 +123,9 @@ def _step(
         layers.append(advance(cell, from_input, times(f"recurrent_{n}", state[0]), state, vectors.get(f"bias_{n}")))
     s = layers[-1][0]
     if config.context == "luong":
-        c = jnp.tanh(times("attentional", jnp.concatenate([look(s), s], axis=-1))) * now.kept_BND[0]
-    return Hidden(tuple(layers), c), (s, c)
+        c, weights = look(s)
+        c = jnp.tanh(times("attentional", jnp.concatenate([c, s], axis=-1))) * now.kept_BND[0]
+    return Hidden(tuple(layers), c), ((s, c), weights if is_watched else None)
 
 
 def _turned(tree: Any) -> Any:

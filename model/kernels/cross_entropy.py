@@ -20,12 +20,11 @@ def _forward(logits: jax.Array, targets: jax.Array, smoothing: jax.Array | float
 
 
 def _backward(saved: tuple, cotangents: Losses) -> tuple[jax.Array, None, None]:
-    return _gradient(*saved, cotangents).astype(saved[0].dtype), None, None
+    return _gradient(saved, cotangents).astype(saved[0].dtype), None, None
 
 
-def _gradient(
-    logits: jax.Array, log_total: jax.Array, targets: jax.Array, smoothing: jax.Array | float, cotangents: Losses
-) -> jax.Array:
+def _gradient(saved: tuple, cotangents: Losses) -> jax.Array:
+    logits, log_total, targets, smoothing = saved
     d_smoothed, d_nll = (cotangent[..., None] for cotangent in cotangents)
     vocab_size = logits.shape[-1]
     at_target = jnp.where(jnp.arange(vocab_size) == targets[..., None], d_smoothed * (1 - smoothing) + d_nll, 0)
@@ -60,7 +59,7 @@ def _r_drop_backward(kept: tuple, cotangents: Losses) -> tuple[Passes, None, Non
 
     def of_pass(index: int, own_NV: jax.Array, sign: int) -> jax.Array:
         of_divergence_NV = p_NV - q_NV + own_NV * (_gap(passes) - gaps[index][:, None])
-        gradient_NV = _gradient(*saved[index], halves) + sign * weight * halves[0][:, None] * of_divergence_NV
+        gradient_NV = _gradient(saved[index], halves) + sign * weight * halves[0][:, None] * of_divergence_NV
         return gradient_NV.astype(passes[index].dtype)
 
     return (of_pass(0, p_NV, 1), of_pass(1, q_NV, -1)), None, None, None

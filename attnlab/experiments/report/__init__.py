@@ -7,6 +7,7 @@ from typing import Any
 
 from attnlab.experiments.comparison import Comparison, Standing
 from attnlab.experiments.report import figures, finding, formats, page, tables
+from attnlab.plots.positions import Views
 from attnlab.storage import write_text
 
 
@@ -27,12 +28,14 @@ class Report:
         return self.text
 
 
-def write_report(comparison: Comparison, folder: Path, command: str, sweep: Mapping[str, Any] | None = None) -> Report:
+def write_report(
+    comparison: Comparison, views: Views, folder: Path, command: str, sweep: Mapping[str, Any] | None = None
+) -> Report:
     rows, sentences, every = tables.rows(comparison), finding.sentences(comparison), tables.tables(comparison)
     write_text(folder / "results.csv", formats.as_csv(rows))
     write_text(folder / "results.md", formats.as_markdown(sentences, comparison.warnings, every.values()))
     write_text(folder / "results.tex", formats.as_latex(every.values()))
-    drawn = figures.draw(comparison, folder / "figures")
+    drawn = figures.draw(comparison, views, folder / "figures")
     write_text(folder / "report.html", page.render(comparison, sentences, every, drawn, command, sweep))
     shown = [table for name, table in every.items() if name in ("ranking", "length_0", "failures")]
     return Report(

@@ -2,12 +2,10 @@
 
 import io
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -15,43 +13,29 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from attnlab.experiments.comparison import Comparison, Standing
 from attnlab.experiments.results import by_variant, validation_means
-from attnlab.plots import by_position, loss_axis
+from attnlab.plots.curves import by_position, loss_axis
+from attnlab.plots.positions import Views, positions_figure
+from attnlab.plots.style import NO_DATE, label, styled
 from configs.metrics import METRICS
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Markers and dashes do so in black and white.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS, _DASHES = "os^Dv<>P", ("-", "--", ":", "-.")
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.alpha": 0.25,
-    "lines.markersize": 4,
-    "text.parse_math": False,  # A name with dollar signs is no formula.
-    "text.usetex": False,
-    "pdf.fonttype": 42,  # Publishers refuse Type 3.
-    "svg.fonttype": "none",  # The browser's fonts have every script.
-    "svg.hashsalt": "attnlab",
-}
 _WIDTH = 7.5  # inches
-_LONGEST_LABEL = 48
 
 Curves = Sequence[Mapping[Any, float]]  # For each seed, the score at each x.
 
 
-def draw(comparison: Comparison, folder: Path) -> dict[str, bytes]:
+def draw(comparison: Comparison, views: Views, folder: Path) -> dict[str, bytes]:
     """Writes NAME.pdf for each figure that applies, and gives its SVG by name."""
     folder.mkdir(exist_ok=True)
     drawn = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        for name, function in _FIGURES.items():
+    with styled(each.name for each in comparison.standings):
+        for name, function in (_FIGURES | {"positions": lambda _: positions_figure(views) if views else None}).items():
             (folder / f"{name}.pdf").unlink(missing_ok=True)
             if comparison.scored and (figure := function(comparison)):
-                figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-                figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+                figure.savefig(folder / f"{name}.pdf", metadata=NO_DATE["pdf"])
+                figure.savefig(svg := io.BytesIO(), format="svg", metadata=NO_DATE["svg"])
                 drawn[name] = svg.getvalue()
     return drawn
 
@@ -71,11 +55,11 @@ def _ranking(comparison: Comparison) -> Figure:
             scores.text(0.5, row, "no score", transform=scores.get_yaxis_transform(), ha="center", va="center")
         if each.difference:
             differences[0].errorbar(each.difference.estimate.mean, row, xerr=each.difference.estimate.margin, **style)
-    scores.set_yticks(range(count), [_label(each.name) for each in comparison.standings])
+    scores.set_yticks(range(count), [label(each.name) for each in comparison.standings])
     scores.set(xlabel=f"{comparison.split} {METRICS[metric].title}", ylim=(count - 0.4, -0.6))
     for axes in differences:
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set(xlabel=f"difference from {_label(comparison.baseline)}")
+        axes.set(xlabel=f"difference from {label(comparison.baseline)}")
     return figure
 
 
@@ -160,12 +144,12 @@ def _sensitivity(comparison: Comparison) -> Figure | None:
             axes.plot(*zip(*others, strict=True), **style | {"linestyle": "none", "alpha": 0.25})
         axes.set(xlabel=path, ylabel=f"validation {METRICS[metric].title}")
         if not is_numeric:
-            axes.set_xticks(range(len(values)), [_label(str(x)) for x in values], rotation=20, ha="right")
+            axes.set_xticks(range(len(values)), [label(str(x)) for x in values], rotation=20, ha="right")
         else:
             axes.set(xscale="log" if max(values) >= 4 * min(values) > 0 else "linear")
             _tick(axes, values)
         if 1 < len(lines) <= len(_MARKERS):
-            axes.legend(handles, map(_label, lines), frameon=False, fontsize=8)
+            axes.legend(handles, map(label, lines), frameon=False, fontsize=8)
     return figure
 
 
@@ -179,7 +163,7 @@ _FIGURES: dict[str, Callable[[Comparison], Figure | None]] = {
 
 def _panels(count: int, comparison: Comparison) -> tuple[Figure, Any]:
     """Side by side, under one legend."""
-    names = [_label(each.name) for each in comparison.scored]
+    names = [label(each.name) for each in comparison.scored]
     columns = min(len(names), max(1, 100 // (max(map(len, names)) + 8)))
     figure = Figure((_WIDTH, 2.6 + 0.2 * math.ceil(len(names) / columns)), layout="constrained")
     if len(comparison.standings) > 1:
@@ -213,8 +197,3 @@ def _style_of(standing: Standing, comparison: Comparison) -> dict[str, Any]:
 def _style(index: int) -> dict[str, Any]:
     dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)], "linestyle": dashes}
-
-
-def _label(name: str) -> str:
-    text = "".join(character if character.isprintable() else " " for character in name)
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL // 2]}…{text[1 - _LONGEST_LABEL // 2 :]}"

@@ -1,4 +1,4 @@
-"""Figures. They are drawn without pyplot, so no window opens and the user's own figures are left alone."""
+"""A run's loss by step, and its scores by length."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,0 +1,1 @@
+"""Figures and pages. None uses pyplot, so no window opens and the user's own figures are left alone."""
