@@ -5,10 +5,10 @@ import numpy as np
 from scipy.special import erf, expit
 
 
-def logits(config, params, source, decoder_input):
+def logits(config, params, source, decoder_input, on_head=lambda weights: None):
     params = jax.tree.map(lambda x: np.asarray(x, np.float64), params)
     d_model, h = config.width, config.heads
-    d_k, d_v = config.key_size or d_model // h, config.value_size or d_model // h
+    d_k = config.key_size or d_model // h
 
     def affine(p, x):
         return x @ p["kernel"] + p["bias"]
@@ -19,12 +19,12 @@ def logits(config, params, source, decoder_input):
         return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * p["scale"] + p["bias"]
 
     def attention(q, k, v, masked):
-        output = np.zeros((len(q), d_v))
+        weights = np.zeros((len(q), len(k)))
         for i in range(len(q)):
             visible = i + 1 if masked else len(k)
-            weights = np.exp(k[:visible] @ q[i] / np.sqrt(d_k))
-            output[i] = weights / weights.sum() @ v[:visible]
-        return output
+            weights[i, :visible] = np.exp(k[:visible] @ q[i] / np.sqrt(d_k))
+        on_head(weights := weights / weights.sum(axis=1, keepdims=True))
+        return weights @ v
 
     def multi_head(p, x, memory, masked=False):
         groups = config.kv_heads or h

@@ -2,7 +2,9 @@ import functools
 import gzip
 import hashlib
 import http.server
+import io
 import json
+import tarfile
 import threading
 import zipfile
 
@@ -95,6 +97,22 @@ def test_a_set_is_downloaded_once_and_only_with_the_right_hash(served, monkeypat
     for _ in range(2):
         assert list(open_source("tatoeba_zh_en", "train")) == [("嗨。", "Hi.")]
         (served / "set.zip").unlink(missing_ok=True)
+
+
+def test_wmt14_is_three_archives_whose_sentences_may_hold_carriage_returns(served, monkeypatch):
+    parts = {name: each for name, each in downloads.DOWNLOADS.items() if name.startswith("wmt14/")}
+    for number, address in enumerate(dict.fromkeys(each.address for each in parts.values())):
+        own = {name: each for name, each in parts.items() if each.address == address}
+        with tarfile.open(served / f"{number}.tgz", "w:gz") as archive:
+            for member in (*(each.member for each in own.values()), "training/another.fr"):
+                entry, text = tarfile.TarInfo(member), f"{number}\r{member[-2:]}\n".encode()
+                entry.size = len(text)
+                archive.addfile(entry, io.BytesIO(text))
+        digest = hashlib.sha256((served / f"{number}.tgz").read_bytes()).hexdigest()
+        for name, each in own.items():
+            monkeypatch.setitem(downloads.DOWNLOADS, name, Download(f"{number}.tgz", digest, each.member))
+    for _ in range(2):
+        assert list(open_source("wmt14_en_de", "train")) == [(f"{n}\ren", f"{n}\rde") for n in range(3)]
 
 
 def test_a_download_that_is_cut_short_is_never_used(served, monkeypatch):

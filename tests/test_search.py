@@ -19,11 +19,11 @@ END = 0
 STEPS = []  # The rows that each step of a queue has paid for.
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _search(tables, limits, config, rows=99):
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _search(tables, limits, config, rows=99, kept=1):
     def start(inputs):
         zeros = jnp.zeros((len(inputs[1]), config.beam), jnp.int32)
-        return begin((inputs[0], zeros[:, :1], zeros), zeros[:, 0] + END, inputs[1], tables.shape[1], config.beam)
+        return begin((inputs[0], zeros[:, :1], zeros), zeros[:, 0] + END, inputs[1], tables.shape[1], config.beam, kept)
 
     def extend(state, tokens, parents):
         # The state holds each hypothesis's sum of tokens, so a search that loses track of parents goes wrong.
@@ -72,6 +72,22 @@ def test_a_wide_beam_equals_exhaustive_search(settings, penalty, seed):
     candidates = [[*body, END] for n in range(1, 5) for body in itertools.product((1, 2), repeat=n)]
     score, tokens = max((log_probability(table, each) / penalty(len(each)), each) for each in candidates)
     assert decode([table], beam=48, **settings) == [(tokens, pytest.approx(score, abs=1e-5), True)]
+
+
+@given(seed=st.integers(0, 10**6), limit=st.integers(2, 5))
+def test_an_n_best_list_is_that_of_exhaustive_search_and_cut_outputs_come_last(seed, limit):
+    table, config = random_table(seed), DecodeConfig(beam=48, normalization="length", length_penalty=1)
+
+    def ranked(candidates):
+        return sorted(candidates, key=lambda each: -log_probability(table, each) / len(each))
+
+    ended = ranked([*body, END] for n in range(1, limit) for body in itertools.product((1, 2), repeat=n))
+    expected = (ended + ranked(map(list, itertools.product((1, 2), repeat=limit))))[:7]
+    tokens, lengths, scores, _ = (x[0] for x in _search(np.float32([table]), np.array([limit]), config, 99, 7))
+    assert [tokens[k, : lengths[k]].tolist() for k in range(7) if scores[k] > -np.inf] == expected
+    assert scores[: len(expected)].tolist() == pytest.approx(
+        [log_probability(table, x) / len(x) for x in expected], 1e-4
+    )
 
 
 @given(st.integers(0, 10**6))

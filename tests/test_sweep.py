@@ -96,6 +96,7 @@ def test_a_grid_chooses_on_validation_and_only_then_scores_the_test_set(folder, 
         "ranking",
         "learning",
         "lengths",
+        "positions",
         "sensitivity",
     }
 
@@ -109,6 +110,14 @@ def test_a_member_is_an_ordinary_run(folder, whole):
         resumed = attnlab.train(attnlab.make_config(copy / "config.json", trust_code=True), copy)
     assert [scores["loss"], resumed["test"]["loss"]] == pytest.approx([float(row["loss"])] * 2, rel=1e-5)
     assert scores["lengths"]["16"]["sliding_loss"] == pytest.approx(float(row["sliding_loss@16"]), rel=1e-5)
+
+
+def test_a_variants_chosen_seeds_make_an_ensemble(folder, whole):
+    with pytest.raises(UserError, match=r"Name one with --variant: .*own_50%"):
+        attnlab.ensemble(folder / "whole")
+    joined = attnlab.ensemble(folder / "whole", variant="=1+1 <script>")
+    chosen = [row["workdir"] for row in rows(folder / "whole")[:6] if row["loss"]]
+    assert [str(each.path) for each in joined.directories] == chosen and len(chosen) == 2
 
 
 def test_crashed_killed_and_extended_gives_the_same_results(folder, whole):

@@ -33,6 +33,15 @@ def train(preset, data, workdir, steps, batch_tokens, changes, **options):
     return scores, run
 
 
+def attention_of(run, given):
+    """The keys of each kind of attention, whose rows must sum to one."""
+    [found] = run.attention([given])
+    for weights, queries, keys in found.maps.values():
+        np.testing.assert_allclose(weights.sum(axis=-1), 1, rtol=1e-4)
+        assert weights.shape[2:] == (len(queries), len(keys))
+    return {kind: each.keys for kind, each in found.maps.items()}
+
+
 def lowered_for_a_gpu(run):
     """The gradient, in bfloat16, for a group of two members."""
     task = type(run.task)(run.config, run.vocabulary, run.task.facts, Compute(jnp.bfloat16))
@@ -59,6 +68,7 @@ def test_a_masked_language_model_fills_masks(pretrained):
     assert 0 < scores["next_sentence_accuracy"] <= 100
     texts = ["one two [MASK] four five [MASK] one", "", "Unmasked,  text"]
     assert run.predict(texts) == ["one two three four five six one", *texts[1:]]
+    assert attention_of(run, "one [MASK]") == {"encoder": ["↵", "one", "[MASK]", "↵"]}
 
 
 def test_fine_tuning_takes_a_new_head_added_tokens_and_frozen_parts(pretrained, tmp_path):
@@ -91,6 +101,7 @@ def test_fine_tuning_takes_a_new_head_added_tokens_and_frozen_parts(pretrained, 
         stdin=b"one one one one\ttwo <new>\n\none one one one\tfour <new>",
     )
     assert out == "Yes\n\nno\n"
+    assert attention_of(run, ("one", "two")) == {"encoder": ["↵", "one", "↵", "two", "↵"]}
     examples = run.examples("test")[:5]
     toys.assert_trees_close(run.score(examples), [run.score([(*each.texts, each.label)])[0] for each in examples])
     with pytest.raises(UserError, match="Line 1 has 1 texts, not 2"):
@@ -128,6 +139,7 @@ def test_an_answer_is_found_in_whichever_window_holds_it_or_in_none(tmp_path):
     scores, run = train("xquad_bert", tmp_path / "q.json", tmp_path / "run", 80, 256, changes)
     assert (scores["exact_match"], scores["f1"]) == (100, 100)
     assert run.predict([("Who?", "one two " * 40 + "Ann Lee six"), "Who?\tone two six four", ""]) == ["Ann Lee", "", ""]
+    assert attention_of(run, ("Who?", "Ann")) == {"encoder": ["<s>", "Who", "?", "</s>", "Ann", "</s>"]}
 
 
 def test_a_summary_is_scored_against_its_best_reference_and_a_long_document_is_cut(tmp_path):
@@ -163,6 +175,7 @@ def test_speech_is_recognised_at_another_rate_after_its_files_are_gone(tmp_path)
         "",
         "low",
     ]
+    assert attention_of(run, tmp_path / "a.wav")["cross"][:2] == ["0.00 s", "0.04 s"]
 
 
 def picture(path, bright_side):
@@ -188,6 +201,7 @@ def test_swin_classifies_class_folders(tmp_path):
         "",
         "left",
     ]
+    assert attention_of(run, tmp_path / "a.png")["stage_0"][3:5] == ["y0 x3", "y1 x0"]
 
 
 def test_a_captioner_says_where_things_are(tmp_path):
@@ -200,3 +214,4 @@ def test_a_captioner_says_where_things_are(tmp_path):
     changes = {"data.image_size": 8, "data.image_width": 0, "model": {"width": 16, "encoder_layers": 2}}
     scores, run = train("fashion_captions", tmp_path / "captions.jsonl", tmp_path / "run", 80, 96, changes)
     assert (scores["exact_match"], scores["examples"]) == (100, len(run.examples("test")) / 2)
+    assert attention_of(run, tmp_path / "0.png") == {"cross": ["y0 x0", "y0 x1", "y1 x0", "y1 x1"]}

@@ -57,7 +57,7 @@ def _what_it_adds(axes: Any, view: PositionView, title: str) -> int:
     axes.set_title(title, fontweight="bold", fontsize=9)
     if view.bias is None and view.table is not None:
         table = np.asarray(view.table)
-        largest = np.abs(table).max()
+        largest = np.quantile(np.abs(table), 0.99)  # A learned table has a few huge entries.
         image = axes.imshow(table.T, "RdBu_r", vmin=-largest, vmax=largest, aspect="auto", interpolation="nearest")
         axes.figure.colorbar(image, ax=axes)
         axes.set(xlabel="position", ylabel="channel of the table")

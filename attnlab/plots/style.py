@@ -22,7 +22,6 @@ _STYLE: Any = {
     "savefig.dpi": 150,
     "text.parse_math": False,  # A name with dollar signs is no formula.
     "text.usetex": False,
-    "pdf.fonttype": 42,  # Publishers refuse Type 3.
     "svg.fonttype": "none",  # The browser's fonts have every script.
     "svg.hashsalt": "attnlab",
 }
@@ -42,7 +41,9 @@ def styled(labels: Iterable[str] = ()) -> Iterator[set[str]]:
                 families, missing = [*families, font_manager.get_font(path).family_name], left
         if not missing:
             break
-    with matplotlib.rc_context(_STYLE | {"font.family": [*families, "sans-serif"]}), warnings.catch_warnings():
+    # Publishers refuse Type 3, but Type 42 cannot hold the outlines of many other scripts' fonts.
+    fonts = {"font.family": [*families, "sans-serif"], "pdf.fonttype": 42 if len(families) == 1 else 3}
+    with matplotlib.rc_context(_STYLE | fonts), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield missing
 
