@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from attnlab import user_code
+from configs.data import INPUT_FORM
 from configs.errors import UserError, unknown
 from configs.paths import by_path, from_dict, override, values, with_own_code
 from configs.presets import PRESETS
 from configs.schema import Config
-
-_INPUT_FORM = ("data.clean", "data.image_size", "data.image_width", "data.channels", "data.mels")
 
 
 def make_config(
@@ -50,7 +49,7 @@ def _inherited(config: Config, run: str, trust_code: bool) -> dict[str, Any]:
         **{path: value for path, value in values(parent.model).items() if not path.endswith("dropout")},
         **{
             path: value
-            for path in _INPUT_FORM
+            for path in INPUT_FORM
             if path in values(config) and (value := values(parent).get(path, "")) != ""
         },
     }

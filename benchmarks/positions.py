@@ -20,7 +20,7 @@ from attnlab.data.token_arrays import TokenArray
 from attnlab.data.tokenizer_training import characters
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.runs.resume import resolve
-from attnlab.tasks.language_modeling import LanguageModeling
+from attnlab.tasks.lm import LanguageModeling
 from attnlab.training.dispatch import Dispatcher
 from attnlab.training.state import group, hyperparameters, initial_state
 from attnlab.training.step import make_step

@@ -11,7 +11,7 @@ import transformers
 
 from attnlab.data.masking import MASK, MaskedBatches
 from attnlab.data.pair_corpus import encode_sources
-from attnlab.tasks import TASKS, classification, question_answering
+from attnlab.tasks import classification, question_answering, task_class
 from attnlab.tasks.reading import ID, LABEL, PART, framed
 from benchmarks.torch_models import Captioner
 
@@ -37,7 +37,7 @@ def bucketed(lengths: Sequence[int], costs: Sequence[int], budget: float) -> lis
 class Peer:
     def __init__(self, config: Any) -> None:
         torch.manual_seed(0)
-        self.config, self.corpus = config, TASKS[config.task].prepare(config.data)
+        self.config, self.corpus = config, task_class(config.task).prepare(config.data)
         self.vocabulary = self.corpus.vocabulary
         self.model = self.make(config.model).to(_DEVICE)
 
@@ -59,7 +59,7 @@ class Peer:
     def batches(self) -> Iterator[tuple[dict[str, Any], int]]:
         """Each with its real tokens, of which there are as many as in attnlab's."""
         sources, targets = self.corpus.sides[0], self.corpus.sides[-1]
-        task = TASKS[self.config.task](self.config, self.vocabulary, self.corpus.facts, None)  # type: ignore[arg-type]
+        task = task_class(self.config.task)(self.config, self.vocabulary, self.corpus.facts, None)  # type: ignore[arg-type]
         budget = (task.batches(self.corpus)[0][-1].segments > 0).sum()
         buckets = bucketed(sources.lengths.tolist(), targets.lengths.tolist(), budget)
         for chosen in itertools.cycle(buckets[n] for n in np.random.default_rng(0).permutation(len(buckets))):

@@ -13,6 +13,8 @@ LONGEST_CONTEXT = 8192
 
 UNICODE_FORMS = ("nfc", "nfd", "nfkc", "nfkd")
 CLEANINGS = ("html", "control", "special", "lower", *UNICODE_FORMS)
+# Besides the tokeniser, these turn an input into what a trained model expects.
+INPUT_FORM = ("data.clean", "data.image_size", "data.image_width", "data.channels", "data.mels")
 
 
 def _longest(default: int, meaning: str) -> int:

@@ -20,10 +20,7 @@ from configs.errors import UserError
 from configs.fields import COMPILE, MEMBER, Section, setting
 from configs.training import OptimConfig, TrainConfig
 
-_TASK = (
-    "What the model learns: translation, lm, masked_lm, classification, question_answering, summarization, "
-    "speech_recognition, image_classification or captioning."
-)
+_TASK = "What the model learns."
 
 
 def _section(kind: type[Section], **defaults: Any) -> Any:
@@ -178,19 +175,11 @@ class ImageClassificationConfig(Config):
     train: TrainConfig = _section(TrainConfig, batch_tokens=1024)
 
 
+# Every dataclass above that names a task. The task's code is attnlab/tasks/NAME.py.
 TASK_CONFIGS: dict[str, type[Config]] = {
     kind.task: kind
-    for kind in (
-        TranslationConfig,
-        LanguageModelConfig,
-        MaskedLanguageModelConfig,
-        ClassificationConfig,
-        QuestionAnsweringConfig,
-        SummarizationConfig,
-        SpeechRecognitionConfig,
-        ImageClassificationConfig,
-        CaptioningConfig,
-    )
+    for kind in list(vars().values())
+    if isinstance(kind, type) and issubclass(kind, Config) and kind.task
 }
 MODEL_CONFIGS: dict[str, type[models.ModelConfig]] = {
     kind.family: kind

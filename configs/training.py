@@ -14,7 +14,7 @@ A_RUN = "(a run)"
 class OptimConfig(Section):
     prefix: ClassVar[str] = "optim."
 
-    name: Literal["adam", "adamw", "muon", "sgd"] = setting("adam", COMPILE, "The optimiser.")
+    name: str = setting("adam", COMPILE, "The optimiser, such as adam, adamw, muon or sgd.")
     lr: float = setting(0.0, MEMBER, "The peak learning rate; 0 is the paper's, (width * warmup) ** -0.5.")
     warmup: int = setting(4000, MEMBER, "Steps over which the rate rises linearly to its peak.")
     schedule: Literal["inverse_sqrt", "linear", "cosine", "step", "constant"] = setting(
@@ -69,7 +69,7 @@ class TrainConfig(Section):
     average_last: int = setting(0, FREE, "Score and use the mean of so many last checkpoints; 0 is the best one.")
     select_by: str = setting("loss", MEMBER, "The validation score that picks the best checkpoint: one of the task's.")
     patience: int = setting(0, FREE, "Stop after this many validations without a new best; 0 never stops early.")
-    init_from: str = setting("", MEMBER, "A run directory whose best weights and tokeniser start this run.")
+    init_from: str = setting("", MEMBER, "A run directory whose final weights and tokeniser start this run.")
     precision: Literal["auto", "bfloat16", "float32"] = setting(
         "auto", COMPILE, "The type of activations; auto is bfloat16 on a TPU and on a GPU from Ampere on."
     )

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import runpy
+import signal
 import sys
 import tempfile
 import time
@@ -30,6 +31,15 @@ class Launched:
             assert self.process.is_alive(), self._streams[2].read_text()
             time.sleep(0.002)
         return self
+
+    def frozen_when(self, condition):
+        """Stops the process at a moment when `condition()` holds. A signal alone may come too late."""
+        while True:
+            self.until(condition).signal(signal.SIGSTOP)
+            time.sleep(0.02)
+            if condition():
+                return self
+            self.signal(signal.SIGCONT)
 
     def signal(self, number):
         os.kill(self.process.pid, number)

@@ -24,12 +24,19 @@ def config(folder, train, **settings):
     return PairConfig(**{"train": write_pairs(folder / "train", train), "valid": valid} | settings)
 
 
+def mapped_file(corpus):
+    array = corpus.sides[0].tokens
+    while not isinstance(array, np.memmap):
+        array = array.base
+    return array.filename
+
+
 def test_blank_and_long_pairs_are_dropped_by_reason_and_the_rest_stay_aligned(tmp_path):
     lines = [("s1", "t1"), ("", "t2"), ("s3", "t3"), ("s4", " "), ("s5", "t5"), ("a b c d e f", "t"), ("s", "x" * 9999)]
     corpus = prepare(config(tmp_path, lines, max_length=5))
     assert training_pairs(corpus) == [("s1", "t1"), ("s3", "t3"), ("s5", "t5")]
     assert corpus.facts["dropped"] == {"blank source": 1, "blank target": 1, "longer than data.max_length=5": 2}
-    assert isinstance(corpus.sides[0].tokens, np.memmap)
+    assert mapped_file(corpus)
 
 
 def test_bom_and_crlf_change_no_id_reference_or_fingerprint(tmp_path):
@@ -38,7 +45,7 @@ def test_bom_and_crlf_change_no_id_reference_or_fingerprint(tmp_path):
     for path in list(tmp_path.iterdir()):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     windows = prepare(data)
-    assert windows.sides[0].tokens.filename != plain.sides[0].tokens.filename
+    assert mapped_file(windows) != mapped_file(plain)
     assert [side.tokens.tolist() for side in windows.sides] == [side.tokens.tolist() for side in plain.sides]
     assert (windows.examples, windows.facts) == (plain.examples, plain.facts)
 
@@ -47,7 +54,8 @@ def test_text_is_tokenised_once_and_an_interrupted_attempt_is_not_kept(tmp_path,
     data, tokenize, calls = config(tmp_path, pairs(30)), pair_corpus._tokenize, []
 
     def interrupted_at_first(stream, *rest):
-        calls.append(tokenize(stream if calls else iter([next(stream)]), *rest))
+        calls.append(1)
+        yield from tokenize(stream, *rest)
         if len(calls) == 1:
             raise KeyboardInterrupt
 

@@ -73,7 +73,7 @@ def test_twenty_kills_change_no_bit_and_repeat_no_step(train, whole, tmp_path):
         if turn % 4 == 0:  # Somewhere in the start-up, which writes too.
             time.sleep(chance.uniform(0.1, 1.5))
         elif turn % 4 == 1:
-            run.until(lambda: set(workdir.glob("checkpoints/*.partial")) - leftovers)  # noqa: B023
+            run.frozen_when(lambda: set(workdir.glob("checkpoints/*.partial")) - leftovers)  # noqa: B023
         else:
             run.until(lambda: max(steps_of(workdir), default=0) > before)  # noqa: B023
             time.sleep(chance.uniform(0, 0.08))
@@ -83,7 +83,7 @@ def test_twenty_kills_change_no_bit_and_repeat_no_step(train, whole, tmp_path):
         for step in steps_of(workdir):
             checkpoints.verify(RunDirectory(workdir), step)
     train(workdir).finish()
-    assert during_a_save >= 4
+    assert during_a_save >= 5
     assert_same_end(workdir, whole)
     assert metrics(workdir) == metrics(whole)
     assert not list(workdir.glob("checkpoints/*.*"))
@@ -103,7 +103,7 @@ def test_a_signal_saves_the_step_reached_and_says_how_to_resume(train, whole, tm
 
 
 def test_a_second_run_is_refused_and_eval_disturbs_nothing(train, config, whole, tmp_path):
-    live = train(tmp_path).until(lambda: steps_of(tmp_path)).signal(signal.SIGSTOP)
+    live = train(tmp_path).frozen_when(lambda: steps_of(tmp_path))
     assert "Another process is training" in train(tmp_path).finish(2)[1]
     before = files(tmp_path)
     assert json.loads(command("eval.py", f"--workdir={tmp_path}", "--json", devices=1)[0])["step"] < STEPS
@@ -159,7 +159,7 @@ def small_disk(tmp_path):
 @pytest.mark.parametrize("spare_bytes", [0, 40_000])
 def test_a_full_disk_is_reported_and_the_run_goes_on_once_there_is_room(train, whole, small_disk, spare_bytes):
     workdir = small_disk / "run"
-    run = train(workdir, "--config.train.keep_checkpoints=99").until(lambda: steps_of(workdir)).signal(signal.SIGSTOP)
+    run = train(workdir, "--config.train.keep_checkpoints=99").frozen_when(lambda: steps_of(workdir))
     finished = steps_of(workdir)
     (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - spare_bytes))
     error = run.signal(signal.SIGCONT).finish(1)[1]

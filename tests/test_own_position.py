@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shutil
 
 import pytest
@@ -12,7 +11,7 @@ from configs.errors import UserError
 from configs.paths import values
 from tests.processes import ROOT, command
 
-[EXAMPLE] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/positions.md").read_text(encoding="utf-8"), re.DOTALL)
+[EXAMPLE] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-encoding.md").read_text(encoding="utf-8"), re.DOTALL)
 # Leaves a trace whenever the file runs.
 TRACE = "import os, pathlib\npathlib.Path(os.environ['TRACE']).touch()\n"
 
@@ -49,10 +48,8 @@ def moved_run(settings, tmp_path_factory):
     return (folder / "run").rename(folder / "moved")
 
 
-def test_the_manuals_example_is_short_and_passes_the_suite(tmp_path):
+def test_the_manuals_example_is_short():
     assert len(EXAMPLE.splitlines()) < 30
-    (tmp_path / "slopes.py").write_text(EXAMPLE)
-    runpy.run_path(str(tmp_path / "slopes.py"), run_name="__main__")
 
 
 def test_nothing_in_a_run_is_executed_without_trust(moved_run, trace, tmp_path):

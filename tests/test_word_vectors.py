@@ -88,7 +88,7 @@ def test_untied_inputs_start_from_the_vectors_and_the_output_does_not(toy_config
     (path := tmp_path / "glove.txt").write_text(GLOVE, encoding="utf-8")
     config = attnlab.make_config(toy_config, {"model": {"word_vectors": str(path), "tie_embeddings": False}})
     launch = check_launch(config, RunDirectory(tmp_path / "run"))
-    params, [[one, _]] = launch.state(Program(launch).task, ()).params, launch.corpus.vocabulary.encode(["one"])
+    params, [[one, _]] = launch.state(Program(launch).task, ())[0].params, launch.corpus.vocabulary.encode(["one"])
     rows = [params[f"{role}_embedding"]["embedding"][one].tolist() for role in ("source", "target", "output")]
     assert rows[0] == rows[1] == VECTORS["one"] != rows[2]
     with pytest.raises(UserError, match=r"size 3, but model\.embedding_size is 8"):

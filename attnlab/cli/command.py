@@ -14,6 +14,7 @@ from absl import flags
 from attnlab import stopping
 from attnlab.host import collect_rarely
 from configs.errors import UserError
+from configs.schema import TASK_CONFIGS
 
 
 def define_settings(parsed: flags.FlagValues, fields: Mapping[str, dataclasses.Field]) -> None:
@@ -64,7 +65,7 @@ def join_cluster(parsed: flags.FlagValues) -> bool:
 
 
 def meaning(field: dataclasses.Field) -> str:
-    choices = typing.get_args(field.type)
+    choices = list(TASK_CONFIGS) if field.name == "task" else typing.get_args(field.type)
     return field.metadata["meaning"] + (f" One of: {', '.join(choices)}." if choices else "")
 
 

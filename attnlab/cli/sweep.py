@@ -139,7 +139,7 @@ def _define_flags() -> flags.FlagValues:
             flags.DEFINE_string,
             "metric",
             None,
-            "bleu, chrf, exact_match, loss or bits_per_byte; by default bleu or loss.",
+            "The score that chooses and ranks, such as bleu or loss; by default the task's first.",
         ),
         (flags.DEFINE_list, "lengths", None, "Also score at these lengths, as attnlab-eval does."),
         (flags.DEFINE_multi_string, "runs", None, "Train nothing, and report on these run directories or patterns."),

@@ -15,7 +15,7 @@ from attnlab.messages import say
 from attnlab.runs.checkpoints import CheckpointWriter, saved_steps
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.provenance import provenance
-from attnlab.tasks import TASKS
+from attnlab.tasks import task_class
 from configs.errors import UserError
 from configs.paths import from_dict
 from model.compute import Compute
@@ -44,7 +44,7 @@ def import_model(source: str | os.PathLike[str], workdir: str | os.PathLike[str]
                 raise UserError(f"The tokeniser or the special ids of {source} go past its {special[2]:,} embeddings.")
             if config.task == "masked_lm" and MASK not in vocabulary.special:
                 raise UserError(f"The tokeniser of {source} has no {MASK}.")
-        task, found = TASKS[config.task](config, vocabulary, facts, Compute()), flatten_dict(params, sep="/")
+        task, found = task_class(config.task)(config, vocabulary, facts, Compute()), flatten_dict(params, sep="/")
         for name, needed in flatten_dict(jax.eval_shape(task.init, 0), sep="/").items():
             if (found[name].shape != needed.shape) if name in found else not facts.get("lacks_head"):
                 shape = found[name].shape if name in found else "absent"

@@ -23,7 +23,7 @@ from configs.fields import Role
 from configs.paths import values
 
 # Part of every cache key. Raise it whenever the same files and settings would be prepared differently.
-_VERSION = 2
+_VERSION = 3
 # BPE's trainer holds every distinct word, at about a kilobyte each. This much text keeps it near 1 GB.
 _TOKENIZER_CHARACTERS = 50_000_000
 # No real token is this long, so text past this many characters for each allowed token need not be tokenised.
@@ -130,29 +130,27 @@ def token_type(vocabulary: Vocabulary) -> np.dtype:
     return np.dtype(np.uint16 if vocabulary.size <= 2**16 else np.uint32)
 
 
-def tokenize_once(key: Any, vocabulary: Vocabulary, build: Callable[[Path], None]) -> Path:
-    def announced(directory: Path) -> None:
-        say("Tokenising the training data.")
-        build(directory)
-
-    return cached("tokens", [key, vocabulary.to_json(), vocabulary.end], announced)
-
-
-def stored(kind: str, key: Any, parts: Callable[[], Iterable[TokenArray]]) -> TokenArray:
-    """The sequences of `parts`, written to the cache once, as they come, and mapped from there."""
+def stored(kind: str, key: Any, parts: Callable[[], Iterable[Sequence[TokenArray]]]) -> tuple[TokenArray, ...]:
+    """Each side's sequences, written to the cache once, as they come, and mapped from there. A part has every side."""
 
     def write(directory: Path) -> None:
-        lengths = []
-        with (directory / "tokens").open("wb") as file:
-            for part in parts():
-                file.write(part.tokens.tobytes())
-                lengths.append(part.lengths)
-        np.savez(directory / "index.npz", lengths=np.concatenate(lengths), like=part.tokens[:0])
+        lengths, like = collections.defaultdict(list), {}
+        for part in parts():
+            for number, side in enumerate(part):
+                with (directory / f"{number}.tokens").open("ab") as file:
+                    file.write(side.tokens.tobytes())
+                lengths[number].append(side.lengths)
+                like[number] = side.tokens[:0]
+        for number, each in lengths.items():
+            np.savez(directory / f"{number}.npz", lengths=np.concatenate(each), like=like[number])
 
-    folder = cached(kind, [_VERSION, key], write)
-    with np.load(folder / "index.npz") as index:
-        tokens = np.memmap(folder / "tokens", index["like"].dtype, "r").reshape(-1, *index["like"].shape[1:])
-        return TokenArray(np.asarray(tokens), index["lengths"])
+    def mapped(index_file: Path) -> TokenArray:
+        with np.load(index_file) as index:
+            like, lengths = index["like"], index["lengths"]
+        tokens = np.memmap(index_file.with_suffix(".tokens"), like.dtype, "r") if lengths.any() else like
+        return TokenArray(np.asarray(tokens).reshape(int(lengths.sum()), *like.shape[1:]), lengths)
+
+    return tuple(map(mapped, sorted(cached(kind, [_VERSION, key], write).glob("*.npz"))))
 
 
 def listing(counts: Mapping[str, int]) -> str:

@@ -113,15 +113,15 @@ def prepare_media(data: DataConfig, reader: splits.Reader[Item], decoder: Decode
     distinct = {item.stamp: item for items in given.values() for item in items}
     key = digest([list(distinct), decoder.function.__name__, decoder.settings])
 
-    def decode() -> Iterator[TokenArray]:
+    def decode() -> Iterator[list[TokenArray]]:
         waiting = counting(distinct.values(), "Decoding files", len(distinct))
         while chunk := list(itertools.islice(waiting, _CHUNK)):
-            yield TokenArray.joined([each.source for each in decoder.media(chunk)])
+            yield [TokenArray.joined([each.source for each in decoder.media(chunk)])]
 
     def identify(folder: Path) -> None:
         np.save(folder / "digests.npy", [hashlib.sha256(arrays[n].data).hexdigest()[:24] for n in range(len(distinct))])
 
-    arrays, place = corpus.stored("media", key, decode), {stamp: index for index, stamp in enumerate(distinct)}
+    [arrays], place = corpus.stored("media", key, decode), {stamp: index for index, stamp in enumerate(distinct)}
     digests = np.load(cached("media_digests", key, identify) / "digests.npy").tolist()
 
     def content(item: Item) -> str:

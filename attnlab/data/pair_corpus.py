@@ -1,7 +1,6 @@
 """Preparing pairs in three stages, each streamed and cached: splits, tokeniser, token arrays."""
 
 import collections
-import contextlib
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ from attnlab.data.holdout import digests_of, hold_out, seen_in_training
 from attnlab.data.sources import Pair, Source, open_splits
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.messages import counting
+from attnlab.messages import counting, say
 from attnlab.storage import cached, read_json, write_json
 from configs.data import PairConfig
 from configs.errors import UserError
@@ -39,19 +38,19 @@ def prepare_pairs(data: PairConfig, vocabulary: Vocabulary | None = None) -> cor
         sample = corpus.spread(training_pairs("Reading pairs for the tokeniser"), found["characters"])
         return (side for pair in sample if _may_fit(pair, data) for side in pair)
 
+    def tokenized() -> Iterator[list[TokenArray]]:
+        say("Tokenising the training data.")
+        return _tokenize(training_pairs("Tokenising pairs"), chosen, data)
+
     chosen = corpus.find_vocabulary(data, vocabulary, key, training_texts, "sentences")
-    dtype = corpus.token_type(chosen)
-    tokens = corpus.tokenize_once(
-        key, chosen, lambda to: _tokenize(training_pairs("Tokenising pairs"), chosen, data, dtype, to)
-    )
-    sides = tuple(
-        TokenArray(np.memmap(tokens / f"{side}.tokens", dtype, "r"), np.fromfile(tokens / f"{side}.lengths", np.int32))
-        for side in Pair._fields
-    )
+    sides = corpus.stored("tokens", [key, chosen.digest], tokenized)
+    kept, too_long = len(sides[0].lengths) // data.copies, f"longer than data.max_length={data.max_length}"
+    if not kept:
+        raise UserError(f"All {total:,} training pairs are {too_long} tokens.")
 
     examples = {split: [Pair(*pair) for pair in pairs] for split, pairs in found["examples"].items()}
-    counts = {"train": len(sides[0].lengths) // data.copies} | {split: len(pairs) for split, pairs in examples.items()}
-    dropped = found["dropped"] | read_json(tokens / "dropped.json")
+    counts = {"train": kept} | {split: len(pairs) for split, pairs in examples.items()}
+    dropped = found["dropped"] | ({too_long: total - kept} if total > kept else {})
     facts = {
         "fingerprints": found["fingerprints"] | fingerprints,
         "longest": [int(side.lengths.max()) for side in sides],
@@ -140,10 +139,10 @@ def _may_fit(pair: Pair, data: PairConfig) -> bool:
     return max(map(len, pair[data.has_documents :])) <= corpus.CHARACTERS_PER_TOKEN * data.max_length
 
 
-def _tokenize(
-    pairs: Iterator[Pair], vocabulary: Vocabulary, data: PairConfig, dtype: np.dtype, directory: Path
-) -> None:
-    max_length, dropout = data.max_length, BpeDropout(vocabulary, data.bpe_dropout) if data.bpe_dropout else None
+def _tokenize(pairs: Iterator[Pair], vocabulary: Vocabulary, data: PairConfig) -> Iterator[list[TokenArray]]:
+    """The sources and the targets of those that fit, a chunk at a time."""
+    max_length, dtype = data.max_length, corpus.token_type(vocabulary)
+    dropout = BpeDropout(vocabulary, data.bpe_dropout) if data.bpe_dropout else None
 
     def with_copies(texts: list[str], usual: list[list[int]]) -> TokenArray:
         if not dropout or not texts:
@@ -153,29 +152,14 @@ def _tokenize(
         chosen = [way[n] if way.lengths[n] <= max_length else ids for n, ids in enumerate(usual) for way in ways]
         return TokenArray.joined(chosen, dtype)
 
-    def encode(chunk: list[Pair]) -> tuple[int, list[TokenArray]]:
+    def encode(chunk: list[Pair]) -> list[TokenArray]:
         candidates = [pair for pair in chunk if _may_fit(pair, data)]
         sources, targets = ([pair[side] for pair in candidates] for side in (0, 1))
         sides = encode_sources(sources, vocabulary, data), vocabulary.encode(targets)
         fits = [max(len(source), len(target)) <= max_length for source, target in zip(*sides, strict=True)]
-        return len(chunk), [
+        return [
             with_copies(list(itertools.compress(texts, fits)), list(itertools.compress(sequences, fits)))
             for texts, sequences in zip((_prefixed(sources, data), targets), sides, strict=True)
         ]
 
-    read = kept = 0
-    with contextlib.ExitStack() as stack:
-        files = [
-            [stack.enter_context((directory / f"{side}.{part}").open("wb")) for part in ("tokens", "lengths")]
-            for side in Pair._fields
-        ]
-        for count, sides in corpus.in_parallel(encode, corpus.chunks(pairs, lambda pair: len(pair[0]) + len(pair[1]))):
-            for side, (token_file, length_file) in zip(sides, files, strict=True):
-                token_file.write(side.tokens.tobytes())
-                length_file.write(side.lengths.tobytes())
-            read, kept = read + count, kept + len(sides[0].lengths) // data.copies
-    if not kept:
-        raise UserError(f"All {read:,} training pairs are longer than data.max_length={max_length} tokens.")
-    write_json(
-        directory / "dropped.json", {f"longer than data.max_length={max_length}": read - kept} if read > kept else {}
-    )
+    return corpus.in_parallel(encode, corpus.chunks(pairs, lambda pair: len(pair[0]) + len(pair[1])))

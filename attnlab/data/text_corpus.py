@@ -3,8 +3,9 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from attnlab.data.texts import Document, TextSource, between, blocks, open_text_
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.tokenizer_training import Form
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.messages import counting
+from attnlab.messages import counting, say
 from attnlab.storage import cached, read_json, write_json
 from configs.data import DataConfig
 from configs.errors import UserError
@@ -39,8 +40,7 @@ def prepare_text(data: DataConfig, vocabulary: Vocabulary | None = None) -> corp
     chosen = corpus.find_vocabulary(
         data, vocabulary, key, lambda: corpus.spread(training_texts(), found["characters"]), form
     )
-    folder = corpus.tokenize_once(key, chosen, lambda to: _tokenize(training_texts(), train.has_documents, chosen, to))
-    tokens = TokenArray(np.memmap(folder / "tokens", corpus.token_type(chosen), "r"), np.load(folder / "lengths.npy"))
+    tokens = _tokens(training_texts, train.has_documents, chosen, key)
 
     examples = {split: [Document(*each) for each in documents] for split, documents in found["examples"].items()}
     characters = {"train": found["characters"]} | {s: sum(len(d.text) for d in each) for s, each in examples.items()}
@@ -121,16 +121,15 @@ def _fingerprint(source: TextSource) -> str:
     return whole.hexdigest()
 
 
-def _tokenize(texts: Iterable[str], has_documents: bool, vocabulary: Vocabulary, directory: Path) -> None:
-    def encode(chunk: list[str]) -> TokenArray:
-        return TokenArray.of(vocabulary.encode(chunk, end=has_documents), corpus.token_type(vocabulary))
+def _tokens(texts: Callable[[], Iterable[str]], has_documents: bool, vocabulary: Vocabulary, key: Any) -> TokenArray:
+    def encode(chunk: list[str]) -> list[TokenArray]:
+        return [TokenArray.of(vocabulary.encode(chunk, end=has_documents), corpus.token_type(vocabulary))]
 
-    lengths = []
-    with (directory / "tokens").open("wb") as file:
-        for part in corpus.in_parallel(encode, corpus.chunks(counting(texts, "Tokenising texts"), len)):
-            file.write(part.tokens.tobytes())
-            lengths.append(part.lengths.astype(np.int64))
-    every = np.concatenate(lengths or [np.zeros(0, np.int64)])
-    if not every.sum():
+    def parts() -> Iterator[list[TokenArray]]:
+        say("Tokenising the training data.")
+        return corpus.in_parallel(encode, corpus.chunks(counting(texts(), "Tokenising texts"), len))
+
+    sides = corpus.stored("tokens", [key, vocabulary.digest], parts)
+    if not sides or not len(sides[0].tokens):
         raise UserError("No training tokens are left.")
-    np.save(directory / "lengths.npy", every if has_documents else every.sum(keepdims=True))
+    return sides[0] if has_documents else TokenArray(sides[0].tokens, np.array([len(sides[0].tokens)]))

@@ -11,7 +11,7 @@ from attnlab.experiments.comparison import Comparison
 from attnlab.experiments.local import Answer, LocalPool, Worker
 from attnlab.experiments.results import Result, by_variant, choose
 from attnlab.experiments.sweep_directory import SweepDirectory
-from attnlab.experiments.worker import Job
+from attnlab.experiments.worker import Job, group_size
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.views import PositionView
@@ -84,7 +84,7 @@ class Coordinator:
             filling = max(1, int(_FULL_STEP_FLOPS / (plans[indices[0]]["step_flops"] or math.inf)))
             # A CPU is slower with a member axis than with runs that take turns on one compiled step.
             most = self._resources.group_size or (1 if self._pool.on_cpu else min(_MOST_MEMBERS, filling, share))
-            size = math.ceil(len(indices) / math.ceil(len(indices) / most))
+            size = group_size(len(indices), most)
             groups += [indices[first : first + size] for first in range(0, len(indices), size)]
         return groups
 

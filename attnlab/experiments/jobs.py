@@ -12,6 +12,7 @@ import jax
 
 from attnlab import devices
 from attnlab.experiments.single import conclude
+from attnlab.experiments.worker import group_size
 from attnlab.messages import say
 from attnlab.plots.curves import draw_loss_curve
 from attnlab.runs import resume
@@ -155,7 +156,7 @@ class Jobs:
         if wanted == 1 or launch.config.train.attention == "cudnn":  # cuDNN cannot be mapped over members.
             return 1
         most = max(1, int(_MEMORY_SHARE * devices.memory_bytes() / self._cost(launch).bytes))
-        return -(-wanted // -(-wanted // most))
+        return group_size(wanted, most)
 
 
 def _group_key(launch: Launch) -> str:

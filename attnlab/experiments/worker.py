@@ -5,6 +5,7 @@ Training happens only in workers. So a crash loses one group, and the sweep itse
 
 import contextlib
 import json
+import math
 import os
 import queue
 import signal
@@ -17,6 +18,11 @@ from attnlab.host import collect_rarely
 from configs.errors import UserError
 
 Job = dict[str, Any]  # `kind`, a method of Jobs, and that method's arguments.
+
+
+def group_size(runs: int, most: int) -> int:
+    """Of the fewest groups of at most `most`, if they are as equal as can be."""
+    return math.ceil(runs / math.ceil(runs / most))
 
 
 def answer(jobs: Any, job: Job) -> dict[str, Any]:

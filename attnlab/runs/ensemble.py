@@ -10,20 +10,12 @@ from attnlab.runs.finding import Names, find_runs, listed
 from attnlab.runs.run import Run, load
 from attnlab.sweep_files import SWEEP_FILE, read_sweep_file
 from attnlab.tasks.writing import Writing
+from configs.data import INPUT_FORM
 from configs.errors import UserError, unknown
 from configs.paths import values
 from model.ensemble import Ensemble
 
-# These turn an input into what a model reads.
-_SHARED = (
-    "task",
-    "data.clean",
-    "data.source_prefix",
-    "data.mels",
-    "data.image_size",
-    "data.image_width",
-    "data.channels",
-)
+_SHARED = ("task", "data.source_prefix", *INPUT_FORM)
 
 
 class EnsembleRun(Run):

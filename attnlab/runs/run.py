@@ -18,7 +18,7 @@ from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.position_views import position_views
 from attnlab.runs.views import Attention, PositionView
 from attnlab.runs.watching import Watcher, attention_map
-from attnlab.tasks import TASKS
+from attnlab.tasks import task_class
 from attnlab.tasks.base import Evaluation, Prediction, Score, Task
 from attnlab.tasks.writing import Writing
 from configs.decoding import DecodeConfig
@@ -190,7 +190,7 @@ def load(
 def make_task(directory: RunDirectory, config: Config, position: str | None = None) -> Task:
     own, compute = load_own_positions(config), devices.choose_compute(config.train)
     config = _adjusted(config, position, own) if position else config
-    return TASKS[config.task](config, directory.vocabulary(), directory.manifest()["data"], compute, own)
+    return task_class(config.task)(config, directory.vocabulary(), directory.manifest()["data"], compute, own)
 
 
 def _adjusted(config: Config, position: str, own: Own) -> Config:

@@ -1,24 +1,13 @@
-"""Tasks by name. A task knows its examples, batches, loss, predictions and metrics, and nothing of any architecture."""
+"""A task knows its examples, batches, loss, predictions and metrics, and nothing of any architecture."""
+
+import importlib
+import inspect
 
 from attnlab.tasks.base import Task
-from attnlab.tasks.captioning import Captioning
-from attnlab.tasks.classification import Classification
-from attnlab.tasks.image_classification import ImageClassification
-from attnlab.tasks.language_modeling import LanguageModeling
-from attnlab.tasks.masked_language_modeling import MaskedLanguageModeling
-from attnlab.tasks.question_answering import QuestionAnswering
-from attnlab.tasks.speech_recognition import SpeechRecognition
-from attnlab.tasks.summarization import Summarization
-from attnlab.tasks.translation import Translation
 
-TASKS: dict[str, type[Task]] = {
-    "translation": Translation,
-    "lm": LanguageModeling,
-    "masked_lm": MaskedLanguageModeling,
-    "classification": Classification,
-    "question_answering": QuestionAnswering,
-    "summarization": Summarization,
-    "speech_recognition": SpeechRecognition,
-    "image_classification": ImageClassification,
-    "captioning": Captioning,
-}
+
+def task_class(name: str) -> type[Task]:
+    """The task that is defined in the file of this name. The dataclasses of configs/schema.py say which there are."""
+    module = importlib.import_module(f"{__name__}.{name}")
+    classes = (each for _, each in inspect.getmembers(module, inspect.isclass) if each.__module__ == module.__name__)
+    return next(each for each in classes if issubclass(each, Task))

@@ -41,16 +41,16 @@ class Classification(Reading):
             every = [text for each in train for text in each.texts]
             return corpus.spread(every, sum(map(len, every)))
 
-        def encoded() -> Iterator[TokenArray]:
+        def encoded() -> Iterator[list[TokenArray]]:
             for chunk in corpus.chunks(train, lambda each: sum(map(len, each.texts)) + 1):
                 examples, _ = encode([each.texts for each in chunk], chosen, data.max_length)
                 for example, label in zip(examples, _labels(chunk, classes, parts), strict=True):
                     example[0, LABEL] = label
-                yield TokenArray.joined(examples)
+                yield [TokenArray.joined(examples)]
 
         key = [corpus.cache_key(data, {}), fingerprints]
         chosen = corpus.find_vocabulary(data, vocabulary, key, texts, "sentences")
-        side = corpus.stored("labelled", [key, chosen.digest], encoded)
+        [side] = corpus.stored("labelled", [key, chosen.digest], encoded)
         report += [
             describe_classes(side.tokens[side.starts, LABEL], classes),
             f"Tokens in an example: {corpus.describe_lengths(side.lengths)}. "

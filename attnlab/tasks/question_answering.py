@@ -51,13 +51,13 @@ class QuestionAnswering(Reading):
             every = list(dict.fromkeys(text for each in train for text in (each.question, each.passage)))
             return corpus.spread(every, sum(map(len, every)))
 
-        def encoded() -> Iterator[TokenArray]:
+        def encoded() -> Iterator[list[TokenArray]]:
             for chunk in corpus.chunks(train, lambda each: len(each.passage) + 1):
-                yield TokenArray.joined([window.example for each in windows(chunk, chosen, data) for window in each])
+                yield [TokenArray.joined([window.example for each in windows(chunk, chosen, data) for window in each])]
 
         key = [corpus.cache_key(data, {}), fingerprints]
         chosen = corpus.find_vocabulary(data, vocabulary, key, texts, "sentences")
-        side = corpus.stored("questions", [key, chosen.digest], encoded)
+        [side] = corpus.stored("questions", [key, chosen.digest], encoded)
         report.append(
             f"{len(side.lengths):,} training windows; tokens in one: {corpus.describe_lengths(side.lengths)}."
         )

@@ -15,8 +15,9 @@ from attnlab.runs import checkpoints, resume
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.provenance import provenance
-from attnlab.tasks import TASKS
+from attnlab.tasks import task_class
 from attnlab.tasks.base import Task
+from attnlab.training.optimizers import check_optimizer
 from attnlab.training.parent import inherit
 from attnlab.training.state import State, from_checkpoint, initial_state
 from configs.data import DataConfig
@@ -44,30 +45,29 @@ class Launch:
     step: int  # Of the last checkpoint.
     stored: Config | None  # What the directory was last launched with.
     damaged: list[int]  # Checkpoints that were passed over.
-    inherited: dict[str, Any] = dataclasses.field(default_factory=dict)  # What `state` took from train.init_from.
 
     def task(self, compute: Compute) -> Task:
-        return TASKS[self.config.task](self.config, self.corpus.vocabulary, self.corpus.facts, compute, self.own)
+        return task_class(self.config.task)(self.config, self.corpus.vocabulary, self.corpus.facts, compute, self.own)
 
-    def state(self, task: Task, carry: Any) -> State:
+    def state(self, task: Task, carry: Any) -> tuple[State, dict[str, Any]]:
+        """Also gives what run.json should say of where the weights came from."""
         optim = self.config.optim
         if self.step:
             weights, rest = (checkpoints.restore(self.directory, self.step, item) for item in ("weights", "training"))
-            return from_checkpoint(initial_state(optim, weights, carry), weights, rest)
+            return from_checkpoint(initial_state(optim, weights, carry), weights, rest), {}
         params, parent = task.init(self.config.seed), self.config.train.init_from
         if self.corpus.vectors_VE is not None:
             params = task.module.with_word_vectors(params, self.corpus.vectors_VE)
-        if parent:
-            params, names = inherit(RunDirectory(parent), params, task.classes)
-            self.inherited.update(names)
-        return initial_state(optim, params, carry)
+        if not parent:
+            return initial_state(optim, params, carry), {}
+        params, names = inherit(RunDirectory(parent), params, task.classes)
+        return initial_state(optim, params, carry), {"inherited": names}
 
-    def record(self, parameters: int) -> None:
+    def record(self, parameters: int, origin: dict[str, Any]) -> None:
         directory, steps = self.directory, self.config.train.steps
         if not self.stored:
-            facts = {"parameters": parameters, **provenance(), "resumes": []}
             directory.create(
-                self.config, self.corpus, facts | ({"inherited": self.inherited} if self.inherited else {})
+                self.config, self.corpus, {"parameters": parameters, **provenance(), "resumes": [], **origin}
             )
             return
         for step in self.damaged:
@@ -101,9 +101,10 @@ def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | Non
     if here and config.train.attention == "cudnn" and devices.choose_compute(config.train).attention != "cudnn":
         raise UserError("train.attention=cudnn needs bfloat16 and an NVIDIA GPU from Ampere on.")
 
+    check_optimizer(config.optim)
     own = load_own_positions(config)
     config = config if own else with_own_code(config, "")
-    TASKS[config.task].check(config, own)
+    task_class(config.task).check(config, own)
 
     parent = RunDirectory(config.train.init_from) if config.train.init_from else None
     corpus = (prepare or preparing_once())(config.task, config.data, directory if stored else parent)
@@ -125,6 +126,6 @@ def preparing_once() -> Prepare:
 
     @functools.lru_cache(4)
     def prepare(task: str, data: DataConfig, vocabulary: Vocabulary | None) -> Corpus:
-        return TASKS[task].prepare(data, vocabulary)
+        return task_class(task).prepare(data, vocabulary)
 
     return lambda task, data, owner: prepare(task, data, owner and owner.vocabulary())

@@ -45,21 +45,21 @@ def train_group(
     say(program.describe())
     with stopping.listening() as signals, contextlib.ExitStack() as stack, devices.out_of_memory_advice(_ADVICE):
 
-        def open_runs(states: list[State]) -> None:
-            for launch, each, state in zip(launches, members, states, strict=True):
-                if cluster.is_leader():
-                    launch.record(state.parameters)
-                each.open(state, stack)
+        def opened(each: Member, launch: Launch, state: State, origin: dict[str, Any]) -> State:
+            if cluster.is_leader():
+                launch.record(state.parameters, origin)
+            each.open(state, stack)
+            return state
 
+        runs = list(zip(members, launches, strict=True))
         if isinstance(program, Counting):
-            open_runs([program.state] * len(members))
-            for each in members:
-                each.finish_with(program.state)
+            for each, launch in runs:
+                each.finish_with(opened(each, launch, program.state, {}))
             return members
         # Measured while nothing else runs. All that follows happens while the step compiles.
         peak = devices.peak_flops(program.task.module.compute.dtype)
         compiling = program.compile(launches[0].step, launches[0].config.train.steps)
-        open_runs(states := [launch.state(program.task, program.blank()) for launch in launches])
+        states = [opened(each, launch, *launch.state(program.task, program.blank())) for each, launch in runs]
         if any(each.is_active for each in members):
             state = sharding.replicate(group(states))
             states.clear()  # Or the host would keep a copy of every weight.

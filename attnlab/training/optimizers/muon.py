@@ -1,7 +1,6 @@
-"""Optimisers by name. Each gives a direction; weight decay and the learning rate are applied to all alike."""
+"""Muon, with its work in a few batched products that the devices share."""
 
 import collections
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,11 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
+from attnlab.training.optimizers.adam import adam
 from configs.training import OptimConfig
-
-
-def adam(config: OptimConfig, axis: str | None) -> optax.GradientTransformation:
-    return optax.scale_by_adam(config.beta1, config.beta2, config.epsilon)
 
 
 def muon(config: OptimConfig, axis: str | None) -> optax.GradientTransformation:
@@ -35,26 +31,6 @@ def muon(config: OptimConfig, axis: str | None) -> optax.GradientTransformation:
         },
         labels,
     )
-
-
-OPTIMIZERS: dict[str, Callable[[OptimConfig, str | None], optax.GradientTransformation]] = {
-    "adam": adam,
-    "adamw": adam,  # The same direction. Only this name admits optim.weight_decay.
-    "muon": muon,
-    "sgd": lambda config, axis: optax.identity(),
-}
-
-
-def make_optimizer(
-    config: OptimConfig, rate: Any = 0.0, weight_decay: Any = 0.0, axis: str | None = None
-) -> optax.GradientTransformation:
-    """The state depends on neither `rate` nor `weight_decay`, which may be traced. `axis` is that of the devices."""
-
-    def decay(path: tuple[Any, ...], update: jax.Array, x: jax.Array) -> jax.Array:
-        return update + weight_decay * x if path[-1].key in ("kernel", "embedding") else update
-
-    decayed = optax.stateless(lambda updates, params: jax.tree.map_with_path(decay, updates, params))
-    return optax.chain(OPTIMIZERS[config.name](config, axis), decayed, optax.scale(-rate))
 
 
 def _stacked_by_shape(inner: optax.GradientTransformation) -> optax.GradientTransformation:
