@@ -21,6 +21,14 @@ collect_rarely()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 
+SLOWEST = ("docs", "positions", "sweep", "faults", "cluster", "tasks", "training", "resume", "kernels", "evaluation")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that the workers finish together."""
+    ranks = {f"test_{name}": rank for rank, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

@@ -150,7 +150,7 @@ def test_with_every_checkpoint_damaged_nothing_starts_afresh(train, copy):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path], capture_output=True).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", tmp_path], capture_output=True).returncode:
         pytest.skip("needs the right to mount a small file system")
     yield tmp_path
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
@@ -159,7 +159,9 @@ def small_disk(tmp_path):
 @pytest.mark.parametrize("spare_bytes", [0, 40_000])
 def test_a_full_disk_is_reported_and_the_run_goes_on_once_there_is_room(train, whole, small_disk, spare_bytes):
     workdir = small_disk / "run"
-    run = train(workdir, "--config.train.keep_checkpoints=99").frozen_when(lambda: steps_of(workdir))
+    run = train(workdir, "--config.train.keep_checkpoints=99")
+    # Between saves. If the disk fills during one, TensorStore may print a traceback before our message.
+    run.frozen_when(lambda: steps_of(workdir) and not any(workdir.glob("checkpoints/*.partial")))
     finished = steps_of(workdir)
     (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - spare_bytes))
     error = run.signal(signal.SIGCONT).finish(1)[1]

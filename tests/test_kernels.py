@@ -151,9 +151,9 @@ LONG = rows([[3] * 9, [4, 5] * 35], [], slots=85), rows([[6, 7, 8] * 23, [2, 9] 
 
 def training_gradient(model, source, target):
     def loss(params, keys):
-        return model.apply(params, source, target, target.tokens, 0.1, Noise(keys, 0.1, keys[0]), (), method="losses")[
-            0
-        ][0]
+        return model.apply(
+            params, source, target, target.tokens, Objective(0.1), Noise(keys, 0.1, keys[0]), (), method="losses"
+        )[0][0]
 
     return jax.value_and_grad(loss)
 
@@ -210,9 +210,9 @@ def test_rematerialising_keeps_the_gradient_and_less_for_the_backward_pass(posit
     for each in (model, model.clone(compute=Compute(rematerialize=True))):
 
         def loss(variables, each=each):
-            return each.apply(variables, *LONG, LONG[1].tokens, 0.1, Noise(keys, 0.1, keys[0]), (), method="losses")[0][
-                0
-            ]
+            return each.apply(
+                variables, *LONG, LONG[1].tokens, Objective(0.1), Noise(keys, 0.1, keys[0]), (), method="losses"
+            )[0][0]
 
         kept = jax.tree.leaves(jax.eval_shape(lambda variables: jax.vjp(loss, variables), variables))
         found.append((jax.jit(jax.grad(loss))(variables), sum(x.size for x in kept)))

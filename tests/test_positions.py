@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnlab
-from attnlab.testing import ARCHITECTURES, PROPERTIES, Probe
+from attnlab.testing import PROPERTIES, Probe
 from configs.errors import UserError
 from model.encoding import adjust, make_encoding
 from model.positions import POSITIONS
@@ -27,10 +27,10 @@ VARIANTS = [
 ]
 # An encoder would not see these: it is given another encoding, and the decoder is tested alone.
 CAUSAL_ONLY = [spec for spec, kind in POSITIONS.items() if getattr(kind, "causal_only", False)]
-CASES = [
-    (spec, family) for spec in POSITIONS for family in ARCHITECTURES if family == "decoder" or spec not in CAUSAL_ONLY
-]
-CASES += [(spec, "decoder") for spec in VARIANTS]
+CASES = [(spec, "decoder") for spec in (*CAUSAL_ONLY, *VARIANTS, "learned")]
+for spec in (spec for spec in POSITIONS if spec not in CAUSAL_ONLY):
+    # A decoder alone adds only prompts to an encoder-decoder, and the cases above give those to every kind of hook.
+    CASES += [(spec, "transformer"), *[pytest.param(spec, "decoder", marks=pytest.mark.thorough)] * (spec != "learned")]
 probe = functools.lru_cache(1)(Probe)
 SITE = Site(
     width=8, heads=2, key_heads=2, key_size=4, value_size=4, layers=1, causal=True, trained_length=8, max_length=9

@@ -17,6 +17,7 @@ from model.baselines.cells import CELLS
 from model.baselines.layer import Layer
 from model.compute import Compute
 from model.dropout import Noise
+from model.losses import Objective
 from tests import recurrent_reference as reference
 from tests.toys import assert_trees_close, assert_trees_equal, random_model, rows
 
@@ -91,7 +92,7 @@ def test_the_gradient_taken_after_the_loop_equals_the_plain_one_for_each_member(
 
     def gradient(compute):
         def loss(params):
-            inputs = *PACKED, PACKED[1].tokens, 0.1, Noise(keys, 0.2), ()
+            inputs = *PACKED, PACKED[1].tokens, Objective(0.1), Noise(keys, 0.2), ()
             return model.clone(compute=compute).apply(params, *inputs, method="losses")[0][0]
 
         return jax.jit(jax.vmap(jax.grad(loss)))

@@ -24,6 +24,7 @@ from attnlab.storage import file_digest, read_json, write_json
 from configs.errors import UserError
 
 _CHECKSUMS = "checksums.json"
+_OVERHEAD_BYTES = 2**18  # Of a checkpoint, beyond its arrays.
 # What a kill leaves behind of a checkpoint that was being written or removed.
 _LEFTOVER = re.compile(r"\d+\.(partial|orbax-checkpoint-tmp).*")
 
@@ -169,7 +170,7 @@ class CheckpointWriter:
             partial.mkdir(parents=True)
             # Asked first, because Orbax fails noisily. A file system that does not know its size gives a total of 0.
             disk = shutil.disk_usage(partial)
-            if disk.total and disk.free < sum(np.asarray(x).nbytes for x in jax.tree.leaves(items)):
+            if disk.total and disk.free < _OVERHEAD_BYTES + sum(np.asarray(x).nbytes for x in jax.tree.leaves(items)):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             for name, tree in items.items():
                 handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)

@@ -203,7 +203,7 @@ def _resampled(examples: Sequence[Document], losses: list[np.ndarray]) -> dict[s
     sizes = [len(each.text.encode()) for each in examples]
     block, items = sum(sizes) / _BOOTSTRAP_BLOCKS, []
     for size, nll in zip(sizes, losses, strict=True):
-        parts = np.array_split(nll, max(1, round(size / max(block, 1))))
+        parts = np.array_split(nll, max(1, min(len(nll), round(size / max(block, 1)))))
         items += [(part.sum(), len(part), size * len(part) / max(1, len(nll))) for part in parts]
     nats, tokens, size = resampled_sums(items).T
     return {"loss": (nats / tokens).tolist(), "bits_per_byte": (nats / math.log(2) / size).tolist()}
