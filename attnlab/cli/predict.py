@@ -12,6 +12,7 @@ Each may also be written --config.decode.NAME.
 
 import itertools
 import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -84,6 +85,8 @@ def _show_attention(parsed: flags.FlagValues, lines: list[str]) -> None:
 
     path, found = Path(parsed.attention).expanduser(), []
     attention.check_request(path, parsed.heads, sum(map(bool, map(str.strip, lines))) or len(lines))
+    if os.path.realpath(path) in (os.path.realpath(line.strip().replace("\0", "")) for line in lines):
+        raise UserError(f"--attention would overwrite {path}, which is an input.")
     run = trained.load(parsed)
     for each in run.attentions(lines, parsed.by):
         found.append(each)

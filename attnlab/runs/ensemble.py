@@ -1,5 +1,6 @@
 """Several runs, used as one."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,8 @@ def _difference(first: Any, other: Any) -> str | None:
         return f"they differ in {path}"
     if first.vocabulary != other.vocabulary:
         return "their tokenisers differ. Train one with the other's tokenizer.json as data.tokenizer"
+    if ours["data.max_length"] > theirs["data.max_length"] and math.isfinite(other.task.max_target):
+        return "the first has a data.max_length that the other's positions may not reach. Put the other first"
     if first.task.inference.carries != other.task.inference.carries:
         return "one reads a text in windows, and the other carries its state through it"
     return None

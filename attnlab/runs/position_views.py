@@ -13,6 +13,7 @@ from attnlab.runs.watching import Watched, Watcher
 from attnlab.tasks.base import Task, require_examples
 from configs.errors import UserError
 from configs.models import AttentionConfig
+from model.encoding import Encoding
 from model.positions.base import Position
 
 _EXAMPLES = 32
@@ -25,8 +26,10 @@ def position_views(task: Task, params: Any, examples: Sequence[Any]) -> dict[str
     if not isinstance(model, AttentionConfig):
         raise UserError(f"model.family={model.family} has no positional encoding over a sequence to show.")
     encodings, watch = task.module.encodings(), Watcher(task, params)
-    lengths = {name: min(2 * each.position.site.trained_length, _LONGEST) for name, each in encodings.items()}
-    lengths = {name: min(length, encodings[name].position.max_length or length) for name, length in lengths.items()}
+    lengths = {
+        name: min(2 * _trained(each), each.position.max_length or _LONGEST, _LONGEST)
+        for name, each in encodings.items()
+    }
     tallies = {name: _Tally(length) for name, length in lengths.items()}
     passes = filter(None, (task.forward_pass(*task.as_input(example)) for example in examples))
     for watched in map(watch, itertools.islice(passes, _EXAMPLES)):
@@ -49,7 +52,7 @@ def position_views(task: Task, params: Any, examples: Sequence[Any]) -> dict[str
 
         views[name] = PositionView(
             model.position_paths.get(f"model.{name}_position", model.position),
-            position.site.trained_length,
+            _trained(encodings[name]),
             tables[0] if tables[0].any() else None,
             np.arange(1 - length, length)[shown],
             of_layers(tally.mean_bias()) if is_measured else None if biases[0] is None else of_layers(biases),
@@ -58,6 +61,12 @@ def position_views(task: Task, params: Any, examples: Sequence[Any]) -> dict[str
             tally.distance_LH / tally.queries,
         )
     return views
+
+
+def _trained(encoding: Encoding) -> int:
+    """Where ids are remapped, the hooks see ids, and training has drawn from all of them."""
+    site = encoding.position.site
+    return site.max_length if encoding.remapping else site.trained_length
 
 
 def _probe(position: Position, length: int) -> tuple[jax.Array, jax.Array | None, jax.Array]:
