@@ -1,6 +1,6 @@
 """What a run's positional encodings do, found through their hooks. So a user's own encoding needs no code here."""
 
-import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +21,7 @@ _LONGEST = 512
 
 
 def position_views(task: Task, params: Any, examples: Sequence[Any]) -> dict[str, PositionView]:
-    """By stack. Attention is measured on the first few examples, with their references as the decoder's input."""
+    """By stack. Attention is measured on a few examples, with their references as the decoder's input."""
     model = task.config.model
     if not isinstance(model, AttentionConfig):
         raise UserError(f"model.family={model.family} has no positional encoding over a sequence to show.")
@@ -31,8 +31,8 @@ def position_views(task: Task, params: Any, examples: Sequence[Any]) -> dict[str
         for name, each in encodings.items()
     }
     tallies = {name: _Tally(length) for name, length in lengths.items()}
-    passes = filter(None, (task.forward_pass(*task.as_input(example)) for example in examples))
-    for watched in map(watch, itertools.islice(passes, _EXAMPLES)):
+    spaced = examples[:: math.ceil(len(examples) / _EXAMPLES) or 1]  # A set may be sorted by length.
+    for watched in map(watch, filter(None, (task.forward_pass(*task.as_input(example)) for example in spaced))):
         for name, tally in tallies.items():
             tally.add(watched[name])
 

@@ -95,7 +95,7 @@ class Run:
     def positions(
         self, data: str | Iterable[Any] = "valid", *, columns: str | None = None, encoding: str = "utf-8"
     ) -> dict[str, PositionView]:
-        """For each stack: what its positional encoding adds, and how far its heads attend on the start of `data`."""
+        """For each stack: what its positional encoding adds, and how far its heads attend on a sample of `data`."""
         self._alone()
         return position_views(self.task, self.params, self._examples_of(data, columns, encoding))
 
