@@ -64,7 +64,9 @@ class Run:
         if not isinstance(task, Writing) or not isinstance(decode, DecodeConfig) or decode.temperature:
             raise UserError("--n_best needs a task that writes text, by search and not by sampling.")
         if not 1 <= n <= decode.beam:
-            raise UserError(f"--n_best must be from 1 to decode.beam, which is {decode.beam}; got {n}.")
+            raise UserError(
+                f"--n_best must be from 1 to decode.beam, which is {decode.beam}; got {n}. Give --beam too."
+            )
 
         def scored(found: Prediction) -> Hypothesis:
             tokens, ended = len(found.ids), found.ids[-1] == self.vocabulary.end

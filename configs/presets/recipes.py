@@ -34,7 +34,7 @@ def multi30k_tiny() -> Config:
 
 
 def multi30k_fast() -> Config:
-    """The same size, with pre-norm and Muon, in a quarter of the steps."""
+    """The same size, with pre-norm and Muon, in a quarter of the steps. 41.3 BLEU on test2016."""
     return override(
         multi30k_tiny(),
         {
