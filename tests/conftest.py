@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 from pathlib import Path
@@ -28,6 +29,10 @@ def pytest_collection_modifyitems(items):
     """The slowest files go first, so that the workers finish together."""
     ranks = {f"test_{name}": rank for rank, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Or pytest collects gigabytes of compiled programs, several times, before it leaves.
 
 
 @pytest.fixture(scope="session", autouse=True)
