@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from model.block import Source
 from model.cache import Cache, Memory, first_free
 from model.decoder import Decoder, Encoded, sources_for
-from model.positions.base import Position
 from model.positions.remapping import Draw
 from model.sequences import Mask
 
@@ -84,4 +83,4 @@ class CachedDecoder(Decoder):
     def _reuses_slots(self) -> bool:
         """A hook that sees all of a query's keys at once may count on their order."""
         position = self.encoding.position
-        return type(position).score is Position.score and not position.needs_weights
+        return not position.has_score_hook and not position.needs_weights

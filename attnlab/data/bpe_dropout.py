@@ -33,9 +33,10 @@ class BpeDropout:
         words = np.fromiter((word for each in encodings for word in (*each.word_ids, -1)), np.int32)
         begins_word = np.diff(words, prepend=-1) != 0
         begins_word[letters.starts] = True
+        word_numbers = begins_word.cumsum()
         random, found = np.random.default_rng(zlib.crc32("".join(texts).encode())), []
         for _ in range(count):
-            tokens, kept = self._merge(letters.tokens, begins_word.cumsum(), random)
+            tokens, kept = self._merge(letters.tokens, word_numbers, random)
             found.append(TokenArray(tokens[kept], np.add.reduceat(kept, letters.starts, dtype=np.int32)))
         return found
 

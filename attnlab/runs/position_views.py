@@ -45,7 +45,7 @@ def position_views(task: Task, params: Any, examples: Sequence[Any]) -> dict[str
         require_examples(tally.queries)
         tables, biases, similarities = zip(*probes[name], strict=True)
         shown = slice(length if position.site.causal else None)
-        is_measured = type(position).score is not Position.score
+        is_measured = position.has_score_hook
 
         def of_layers(curves: Any, position: Position = position, shown: slice = shown) -> np.ndarray:
             return np.broadcast_to(curves, (position.site.layers, *np.shape(curves)[1:]))[..., shown]

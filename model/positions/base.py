@@ -81,6 +81,10 @@ class Position(nn.Module):
         """Whether attention must form its scores and weights, which a fused kernel never does."""
         return type(self).value is not Position.value
 
+    @property
+    def has_score_hook(self) -> bool:
+        return type(self).score is not Position.score
+
     def embed(self, x_BTD: jax.Array, positions_BT: jax.Array) -> jax.Array:
         """Transforms the stack's input."""
         return x_BTD
