@@ -6,6 +6,7 @@ import io
 import json
 import tarfile
 import threading
+import time
 import zipfile
 
 import pytest
@@ -99,7 +100,9 @@ def test_a_set_is_downloaded_once_and_only_with_the_right_hash(served, monkeypat
         (served / "set.zip").unlink(missing_ok=True)
 
 
-def test_wmt14_is_three_archives_whose_sentences_may_hold_carriage_returns(served, monkeypatch):
+@pytest.fixture
+def wmt14(served, monkeypatch, tmp_path):
+    monkeypatch.setenv("ATTNLAB_CACHE", str(tmp_path / "cache"))
     parts = {name: each for name, each in downloads.DOWNLOADS.items() if name.startswith("wmt14/")}
     for number, address in enumerate(dict.fromkeys(each.address for each in parts.values())):
         own = {name: each for name, each in parts.items() if each.address == address}
@@ -111,8 +114,44 @@ def test_wmt14_is_three_archives_whose_sentences_may_hold_carriage_returns(serve
         digest = hashlib.sha256((served / f"{number}.tgz").read_bytes()).hexdigest()
         for name, each in own.items():
             monkeypatch.setitem(downloads.DOWNLOADS, name, Download(f"{number}.tgz", digest, each.member))
+    return [(f"{n}\ren", f"{n}\rde") for n in range(3)]
+
+
+def test_wmt14_is_three_archives_whose_sentences_may_hold_carriage_returns(wmt14):
     for _ in range(2):
-        assert list(open_source("wmt14_en_de", "train")) == [(f"{n}\ren", f"{n}\rde") for n in range(3)]
+        assert list(open_source("wmt14_en_de", "train")) == wmt14
+
+
+def test_an_extraction_that_is_interrupted_is_done_again(wmt14, monkeypatch):
+    def interrupted(source, destination):
+        destination.write(source.read(1))
+        raise KeyboardInterrupt
+
+    downloads._download("wmt14/training/europarl-v7.de-en.en")  # So that it is not the download that is interrupted.
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(downloads.shutil, "copyfileobj", interrupted)
+        open_source("wmt14_en_de", "train")
+    assert list(open_source("wmt14_en_de", "train")) == wmt14
+
+
+def test_a_second_reader_waits_for_an_extraction_under_way(wmt14, monkeypatch):
+    name = "wmt14/training/europarl-v7.de-en.en"
+    downloads._download(name)
+    half_written = threading.Event()
+
+    def slowly(source, destination):
+        destination.write(source.read(1))
+        destination.flush()
+        half_written.set()
+        time.sleep(0.1)
+        destination.write(source.read())
+
+    monkeypatch.setattr(downloads.shutil, "copyfileobj", slowly)
+    first = threading.Thread(target=downloads.locate, args=[name])
+    first.start()
+    assert half_written.wait(10)
+    assert downloads.locate(name).read_bytes() == b"0\ren\n"
+    first.join()
 
 
 def test_a_download_that_is_cut_short_is_never_used(served, monkeypatch):
