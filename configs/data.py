@@ -26,12 +26,14 @@ class DataConfig(Section):
     prefix: ClassVar[str] = "data."
 
     train: str = setting(
-        "", FILE, "Two aligned text files joined by a comma; a .txt, .tsv, .csv or .jsonl table; or a known set."
+        "",
+        FILE,
+        "Two aligned text files joined by a comma; a table, as .tsv, .csv, .jsonl or .parquet; or a known set.",
     )
     valid: str = setting("", FILE, "Validation data. If empty: the known set's own, or a slice held out of train.")
     test: str = setting("", FILE, "Test data. If this and valid are empty: the known set's own, or a held-out slice.")
     columns: str = setting("", DATA, "The source and target fields of a table, by name or from 0: 'de,en' or '1,0'.")
-    encoding: str = setting("utf-8", DATA, "The character encoding of the files.")
+    encoding: str = setting("utf-8", DATA, "The character encoding of files that have no byte-order mark.")
     holdout: int = setting(1000, DATA, "Examples in each held-out slice; at most a twentieth of the data.", least=1)
     clean: str = setting("", DATA, f"What to do to all text first, between commas: {', '.join(CLEANINGS)}.")
     tokenizer: str = setting(
@@ -92,7 +94,7 @@ class LabelConfig(DataConfig):
 
 @dataclasses.dataclass(frozen=True)
 class QuestionConfig(DataConfig):
-    train: str = setting("", FILE, "A .json file in SQuAD's format, or a known set.")
+    train: str = setting("", FILE, "A .json, .jsonl or .parquet file in SQuAD's format, or a known set.")
     max_length: int = _longest(384, "Tokens in a question and a window of its passage.")
     overlap: int = setting(128, DATA, "Tokens that one window shares with the next; at most half a window.")
 
@@ -138,8 +140,8 @@ class ImageClassConfig(ImageConfig):
 
 @dataclasses.dataclass(frozen=True)
 class TextConfig(DataConfig):
-    train: str = setting("", FILE, "A file of running text, a .jsonl file of documents, or a known set.")
-    columns: str = setting("", DATA, "The field of a .jsonl file that holds the text; by default 'text'.")
+    train: str = setting("", FILE, "A file of running text, a table of documents, or a known set.")
+    columns: str = setting("", DATA, "The column of a table that holds the text; by default 'text'.")
     holdout: int = setting(200_000, DATA, "Characters in each held-out slice; at most a twentieth.", least=1)
     max_length: int = setting(256, DATA, "Tokens in each training window.", least=2, below=LONGEST_CONTEXT + 1)
 

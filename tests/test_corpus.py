@@ -84,6 +84,12 @@ def test_the_report_counts_what_validation_shares_with_training(tmp_path):
     assert "Tokens in a source: mean 3.3, 99% up to 5, longest 5." in corpus.report
 
 
+def test_the_report_counts_a_pair_that_is_trained_on_in_reverse(tmp_path):
+    valid = write_pairs(tmp_path / "other", [("X", "a b"), ("y", "new")])
+    corpus = prepare(config(tmp_path, [("a b", "x"), ("c", "y")], valid=valid))
+    assert corpus.facts["seen_in_training"] == {"valid": {"sources": 1, "pairs": 1}}
+
+
 def test_the_report_counts_the_lines_that_held_out_text_repeats(tmp_path):
     lines = [f"This line is number {n if n % 5 else 0} of a long book.\n" for n in range(1, 30)]
     (tmp_path / "a.txt").write_text("".join(lines[:20]))

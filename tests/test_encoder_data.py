@@ -56,7 +56,7 @@ def test_labelled_files_read_alike_however_they_are_saved(tmp_path, name):
     ("text", "message"),
     [
         ("post,mood\n" + "so good,up\nso bad,down\n" * 10, "looks like a header"),
-        ("text,label\ngood,\n", "Example 1 .* has no label"),
+        ("text,label\ngood,\n", "No example .* has a label"),
         ("a,b,c,label\n1,2,3,4\n", "Pick the text, or two texts, and label"),
     ],
 )
@@ -76,7 +76,7 @@ def test_classes_ignore_case_keep_numbers_in_order_and_must_recur():
     with pytest.raises(UserError, match="Example 2 has the label 'neutral'"):
         class_ids(["pos", "neutral"], ["pos", "neg"])
     with pytest.raises(UserError, match="50 distinct labels in 50 examples"):
-        find_classes([str(n / 10) for n in range(50)])
+        find_classes(WORDS[:50])
 
 
 @given(st.integers(0, 20), st.integers(0, 20))
@@ -140,8 +140,8 @@ def test_a_squad_file_is_checked(tmp_path):
         return read_squad(tmp_path / "q.json", "utf-8")[0][2:4]
 
     assert [squad(("Bo", 15), ("Ann", 0)), squad(("met", 3)), squad()] == [(["Bo", "Ann"], 15), (["met"], 4), ([], 0)]
-    with pytest.raises(UserError, match="not at its answer_start"):
-        squad(("Bo", 3))
+    with pytest.raises(UserError, match="'Cy', is not in its passage"):
+        squad(("Cy", 3))
     (tmp_path / "q.json").write_text('{"data": [{}]}')
     with pytest.raises(UserError, match="it lacks 'paragraphs'"):
         read_squad(tmp_path / "q.json", "utf-8")

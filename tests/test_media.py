@@ -9,7 +9,8 @@ import soundfile
 from PIL import Image
 
 from attnlab.data.audio import read_audio
-from attnlab.data.images import open_labelled_images, read_image
+from attnlab.data.image_sets import open_labelled_images
+from attnlab.data.images import read_image
 from attnlab.tasks.image_classification import augmented
 from configs.errors import UserError
 from configs.models import SwinConfig

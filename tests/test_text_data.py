@@ -81,8 +81,8 @@ def test_documents_stay_whole_and_copies_stay_together(tmp_path):
         ("a.txt", " \n", {}, "is empty"),
         ("a.txt", TEXT, {"columns": "text"}, "does not apply to running text"),
         ("a.txt", b"one\nf\xfcnf", {}, r"line 2, is not utf-8"),
-        ("a.csv", TEXT, {}, r"plain text or \.jsonl"),
-        ("a.jsonl", '{"body": "x"}', {}, r"no field 'text'.*\['body'\].*data\.columns"),
+        ("a.csv", TEXT, {}, "is not a table"),
+        ("a.jsonl", '{"body": "x"}', {}, r"no columns 'text'.*'body'.*data\.columns"),
     ],
     ids=lambda value: str(value)[:12],
 )

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 
 import jax
 import numpy as np
@@ -33,6 +34,8 @@ FORMS = {
     "word2vec.vec": "5 3\n" + GLOVE.replace("\n", " \n"),
     "saved.TXT": "\ufeff\r\n" + GLOVE.replace(" ", "\t").replace("\n", "\r\n\r\n"),
     "odd.txt.gz": gzip.compress(f"{GLOVE}one . . 8 8 8\none 5 5 5\nsix\xa0one 6 6 6".encode(), mtime=0),
+    "unicode.txt": GLOVE.encode("utf-16"),
+    "packed.bin.xz": lzma.compress(b"5 3\n" + b"".join(BINARY)),
     "google.bin": b"5 3\n" + b"\n".join(BINARY) + b"\n",
     "gensim.BIN.gz": gzip.compress(b"5 3\n" + b"".join(BINARY), mtime=0),
 }
@@ -56,6 +59,7 @@ BAD = {
     "commas.txt": (GLOVE.replace(" ", ","), "line 1, is not a vector"),
     "nan.txt": ("one 1 nan 2", "not finite"),
     "foreign.txt": ("uno 1 2 3", "no vector for any"),
+    "western.txt": (GLOVE.encode("cp1252"), "line 3, is not utf-8 text. Save it as UTF-8"),
     "cut.vec": ("9 3\n" + GLOVE, "has 5 vectors, but its first line says 9"),
     "cut.bin": (FORMS["google.bin"][:-3], "breaks off in vector 5 of 5"),
     "text.bin": (GLOVE, "not a binary word2vec file"),

@@ -2,10 +2,12 @@
 
 import functools
 import io
+import math
+import numbers
 import re
 import tarfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,19 +22,36 @@ from model.speech import FRAMES
 RATE, _WINDOW, _HOP, _FFT = 16_000, 400, 160, 512  # Frames of 25 ms, every 10 ms.
 _RANGE = 6  # Powers of ten below a clip's loudest band. Whatever is quieter depends on the format and the resampling.
 _HIGHEST_RATE = 768_000
+_MOST_CHANNELS = 64
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
+class Excerpt(NamedTuple):
+    """A part of an audio file. Times are in seconds."""
+
+    file: Path | bytes
+    start: float = 0.0
+    end: float = math.inf
+    rounding: float = 0.0  # An end that is so near to the file's own means that.
+
+
 def read_audio(content: Any, name: str, mels: int) -> np.ndarray:
-    """[positions, FRAMES, mels], from a path, a file's bytes, or (samples, rate)."""
+    """A clip's features, as [positions, FRAMES, mels].
+
+    Args:
+        content: A path, a file's bytes, an `Excerpt`, or (samples, rate) with any channels on either axis.
+        name: What messages call the clip.
+        mels: Bands in each frame.
+    """
     from scipy.signal import resample_poly  # Slow to import.
 
-    samples, rate = content if isinstance(content, tuple) else _decode(content, name)
-    samples = np.asarray(samples, np.float32)
-    _check(len(samples), rate, name)
-    if not np.isfinite(samples).all():
+    if isinstance(content, Path | bytes):
+        content = Excerpt(content)
+    samples_TC, rate = _decode(content, name) if isinstance(content, Excerpt) else _given(content, name)
+    _check(len(samples_TC), rate, name)
+    if not np.isfinite(samples_TC).all():
         raise UserError(f"{name} has samples that are not finite.")
-    features = log_mel(resample_poly(samples.reshape(len(samples), -1).mean(axis=1), RATE, rate), mels)
+    features = log_mel(resample_poly(samples_TC.mean(axis=1), RATE, rate), mels)
     return features.astype(np.float16).reshape(-1, FRAMES, mels)
 
 
@@ -54,20 +73,47 @@ def _filters(mels: int) -> np.ndarray:
     return np.stack([np.interp(frequencies, edges[n : n + 3], [0, 1, 0]) for n in range(mels)], axis=1)
 
 
-def _decode(content: Path | bytes, name: str) -> tuple[np.ndarray, int]:
-    soundfile = extra("soundfile", "audio")
-    if not isinstance(content, Path | bytes):
+def _given(content: Any, name: str) -> tuple[np.ndarray, int]:
+    """soundfile gives [samples, channels], but torchaudio and librosa [channels, samples]. Time is the longer axis."""
+    if not isinstance(content, tuple) or len(content) != 2 or not isinstance(content[1], numbers.Real):
         raise TypeError(f"{name} must be an audio file's path, or (samples, rate).")
+    given = np.asarray(content[0], np.float32)
+    samples = np.atleast_2d(given.squeeze())
+    if samples.ndim > 2 or min(samples.shape) > _MOST_CHANNELS:
+        raise UserError(f"{name} has the shape {given.shape}, not that of one clip's samples and channels.")
+    is_channels_first = samples.shape[0] < samples.shape[1] or not samples.size
+    return samples.T if is_channels_first else samples, round(float(content[1]))
+
+
+def _decode(excerpt: Excerpt, name: str) -> tuple[np.ndarray, int]:
+    soundfile = extra("soundfile", "audio")
     try:
         with (
-            io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as binary,
+            io.BytesIO(excerpt.file) if isinstance(excerpt.file, bytes) else excerpt.file.open("rb") as binary,
             soundfile.SoundFile(binary) as file,
         ):
-            _check(file.frames, file.samplerate, name)
-            return file.read(dtype="float32"), file.samplerate
+            first, last = _frames_of(excerpt, file.frames, file.samplerate, name)
+            _check(last - first, file.samplerate, name)
+            if first:
+                file.seek(first)
+            return file.read(last - first, dtype="float32", always_2d=True), file.samplerate
     except (OSError, soundfile.LibsndfileError) as error:
         cause = getattr(error, "error_string", None) or getattr(error, "strerror", error)
         raise UserError(f"Cannot read {name} as audio: {cause}") from None
+
+
+def _frames_of(excerpt: Excerpt, frames: int, rate: int, name: str) -> tuple[int, int]:
+    """The index of the excerpt's first sample, and that after its last, in a file of `frames`."""
+    length = frames / rate
+    if not excerpt.start and excerpt.end > length - excerpt.rounding:
+        return 0, frames
+    ends_outside = length + excerpt.rounding < excerpt.end < math.inf
+    if ends_outside or excerpt.start >= min(excerpt.end, length):
+        raise UserError(
+            f"{name} is to last from {excerpt.start:g} to {excerpt.end:g} s, in a file of {length:g} s. "
+            "Give its times in seconds."
+        )
+    return round(excerpt.start * rate), round(min(excerpt.end, length) * rate)
 
 
 def _check(samples: int, rate: int, name: str) -> None:

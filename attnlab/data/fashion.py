@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from attnlab.data.downloads import local_copy, locate
-from attnlab.data.images import open_arrays
+from attnlab.data.image_sets import open_arrays
 from attnlab.data.media import Item
 from attnlab.data.splits import Opened
 from attnlab.storage import cached

@@ -32,12 +32,24 @@ def digests_of(pairs: Iterable[tuple[str, str]], may_be_long: bool = False) -> D
 
 
 def seen_in_training(pairs: Iterable[tuple[str, str]], trained_N2: np.ndarray) -> dict[str, int]:
-    """How many of `pairs` have a source that is trained on, and how many have it with the same target."""
+    """How many of `pairs` are trained on, in either direction, and how many more have only their source there.
+
+    Args:
+        pairs: The sources and targets of a validation or test set.
+        trained_N2: The digests of the training pairs.
+
+    Returns:
+        The number of such `pairs`, and the number of `sources`, which includes those.
+    """
     sides_N2 = digests_of(pairs).sides_N2
-    alike = set(map(tuple, trained_N2[np.isin(trained_N2[:, 0], sides_N2[:, 0])].tolist()))
-    sources = {source for source, _ in alike}
-    found = list(map(tuple, sides_N2.tolist()))
-    return {"sources": sum(pair[0] in sources for pair in found), "pairs": sum(pair in alike for pair in found)}
+    alike = set(map(tuple, trained_N2[np.isin(trained_N2[:, 0], sides_N2)].tolist()))
+    trained_sources = {source for source, _ in alike}
+    seen = {"sources": 0, "pairs": 0}
+    for source, target in sides_N2.tolist():
+        is_trained = (source, target) in alike or (target, source) in alike
+        seen["pairs"] += is_trained
+        seen["sources"] += is_trained or source in trained_sources
+    return seen
 
 
 def hold_out(digests: Digests, slices: int, most: int) -> np.ndarray:

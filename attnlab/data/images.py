@@ -1,40 +1,42 @@
-"""From an image file or array to pixels of one shape; and labelled images, from class folders or an .npz file."""
+"""From an image file or array to pixels of one shape."""
 
-import functools
-import zipfile
-from pathlib import Path
+import contextlib
+import io
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from attnlab.data.media import Item, file_item
-from attnlab.data.splits import Opened, existing_files
 from attnlab.extras import extra
 from configs.errors import UserError
 
-_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")  # Pillow would run Ghostscript for one of its others.
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_SPLITS = {"train": ("train", "training"), "valid": ("valid", "val", "validation", "dev"), "test": ("test", "testing")}
-_ARRAYS = (("x_{}", "y_{}"), ("{}_x", "{}_y"), ("{}_images", "{}_labels"))
+# Pillow would run Ghostscript for one of its other formats.
+_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+SUFFIXES |= {".pbm", ".pgm", ".pnm", ".ppm"}
 
 
-def read_image(content: Any, name: str, height: int, width: int, channels: int) -> np.ndarray:
-    """uint8 [height, width, channels]: upright, over white where it is transparent, and resized bicubically."""
+def read_image(content: Any, name: str, height: int, width: int, channels: int, bits: int = 0) -> np.ndarray:
+    """uint8 [height, width, channels]: upright, over white where it is transparent, and resized bicubically.
+
+    Args:
+        content: A path, a file's bytes, or an array.
+        name: What messages call the image.
+        height: In pixels.
+        width: In pixels.
+        channels: 1 for grey, or 3 for colour.
+        bits: How many the data set uses in its grey images of 16 bits. With 0, this image alone decides.
+    """
     if isinstance(content, np.ndarray):
         content = as_pixels(content[None], name)[0]
         if content.shape == (height, width, channels):
             return content
-    pillow, operations = extra("PIL.Image", "images"), extra("PIL.ImageOps", "images")
-    try:
-        if isinstance(content, np.ndarray):
-            image = pillow.fromarray(content[..., 0] if content.shape[-1] == 1 else content)
-        else:
-            with pillow.open(content, formats=_FORMATS) as opened:
-                image = operations.exif_transpose(opened)
-    except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
-        raise UserError(f"Cannot read {name} as an image: {getattr(error, 'strerror', None) or error}") from None
+        image = extra("PIL.Image", "images").fromarray(content[..., 0] if content.shape[-1] == 1 else content)
+    else:
+        image = _decode(content, name)
+    pillow = extra("PIL.Image", "images")
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
-        image = pillow.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+        image = pillow.fromarray(_eight_bits(np.asarray(image), name, bits))
     elif image.mode == "F":
         image = pillow.fromarray(as_pixels(np.asarray(image)[None], name)[0, ..., 0])
     if image.has_transparency_data:
@@ -59,68 +61,46 @@ def as_pixels(images: np.ndarray, name: str) -> np.ndarray:
     return np.round(images * (255.0 if images.max() <= 1 else 1.0)).astype(np.uint8)
 
 
-def open_labelled_images(spec: str, known: Any) -> Opened[Item]:
-    if (root := Path(spec).expanduser()).is_dir():
-        folders = {each.name.lower(): each for each in _visible(root) if each.is_dir()}
-        found = {split: folders[name] for split, names in _SPLITS.items() for name in names if name in folders}
-        # A class may be called train, too.
-        has_splits = "train" in found and any(each.is_dir() for each in _visible(found["train"]))
-        return {
-            split: functools.partial(_in_folders, each)
-            for split, each in (found if has_splits else {"train": root}).items()
-        }
-    [path, *others] = existing_files(spec, known)
-    if others or path.suffix.lower() != ".npz":
-        raise UserError(f"{spec} is neither a folder with a folder for each class, nor one .npz file.")
-    return open_arrays(path)
+def bits_in_use(content: Any, name: str) -> int:
+    """8, 12 or 16 for a grey image of 16 bits, and 0 for any other. Cameras keep 8 or 12 in such files without saying.
+
+    The arguments are those of `read_image`.
+    """
+    if isinstance(content, np.ndarray):
+        return 0
+    with _opened(content, name) as image:  # Only a grey image of 16 bits is decoded.
+        return _bits_of(np.asarray(image)) if image.mode.startswith("I") else 0
 
 
-def open_arrays(path: Path) -> Opened[Item]:
+@contextlib.contextmanager
+def _opened(content: Any, name: str) -> Iterator[Any]:
+    pillow = extra("PIL.Image", "images")
     try:
-        with zipfile.ZipFile(path) as archive:
-            keys = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
-    except (OSError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} is not an .npz file: {error}") from None
-    named = [(split, x.format(n), y.format(n)) for split, names in _SPLITS.items() for n in names for x, y in _ARRAYS]
-    usable = [
-        each for each in [("train", "x", "y"), ("train", "images", "labels"), *named] if keys.keys() >= {*each[1:]}
-    ]
-    if not usable:
-        raise UserError(f"{path} has {', '.join(keys)}, and not x_train and y_train, x and y, or images and labels.")
-    return {split: functools.partial(_in_arrays, path, keys[x], keys[y]) for split, x, y in usable}
+        with pillow.open(io.BytesIO(content) if isinstance(content, bytes) else content, formats=_FORMATS) as image:
+            yield image
+    except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
+        raise UserError(f"Cannot read {name} as an image: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _in_arrays(path: Path, x: str, y: str) -> list[Item]:
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            images, labels = arrays[x], np.atleast_1d(arrays[y].squeeze())
-    except (ValueError, OSError, zipfile.BadZipFile) as error:
-        raise UserError(f"Cannot read {path}: {error}") from None
-    x, y, stamp = x.removesuffix(".npy"), y.removesuffix(".npy"), file_item(path, "", "").stamp
-    if labels.shape != images.shape[:1]:
-        raise UserError(
-            f"{path}: {y} has shape {labels.shape}, and not one label for each image of {x}, {images.shape}."
-        )
-    is_whole = labels.dtype.kind == "f" and (labels == labels.round()).all()
-    names = (labels.astype(np.int64) if is_whole else labels).astype(str).tolist()
-    pixels = as_pixels(images, f"{path}: {x}")
-    return [Item(f"{x}[{n}]", f"{stamp} {x} {n}", pixels[n], name) for n, name in enumerate(names)]
+def _decode(content: Any, name: str) -> Any:
+    with _opened(content, name) as opened:
+        is_deep_colour = opened.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in opened.tile)
+        image = extra("PIL.ImageOps", "images").exif_transpose(opened)
+    # Of colour, Pillow keeps only the high 8 bits.
+    if is_deep_colour and np.asarray(image)[..., :3].max() < 16:
+        raise UserError(f"{name} has 16 bits a colour but uses at most 12, so it reads as black. Save it with 8.")
+    return image
 
 
-def _in_folders(root: Path) -> list[Item]:
-    def images(folder: Path) -> list[Path]:
-        inside = _visible(folder)
-        own = [each for each in inside if each.suffix.lower() in _SUFFIXES and not each.is_dir()]
-        return own + [path for each in inside if each.is_dir() for path in images(each)]
-
-    paths = {path.relative_to(root): path for path in images(root)}
-    if stray := next((path for name, path in paths.items() if len(name.parts) == 1), None):
-        raise UserError(f"{stray} has no class. Put each image in a folder that is named after its class.")
-    return [file_item(path, name.as_posix(), name.parts[0]) for name, path in paths.items()]
+def _bits_of(grey: np.ndarray) -> int:
+    return next((bits for bits in (8, 12) if grey.max() < 2**bits), 16)
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(each for each in folder.iterdir() if not each.name.startswith((".", "__MACOSX")))
+def _eight_bits(grey: np.ndarray, name: str, bits: int) -> np.ndarray:
+    white = 2 ** (bits or _bits_of(grey)) - 1
+    if not 0 <= grey.min() <= grey.max() <= white:
+        raise UserError(f"{name} has pixels from {grey.min():,} to {grey.max():,}, not within 0 to {white:,}.")
+    return np.round(grey / (white / 255)).astype(np.uint8)
 
 
 def place_names(rows: int, columns: int) -> list[str]:

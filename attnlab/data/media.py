@@ -1,7 +1,6 @@
 """Audio or images, each with a text. They are decoded once, into arrays in the cache."""
 
 import concurrent.futures
-import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnlab.data import columns, corpus, splits
+from attnlab.data import corpus, splits
 from attnlab.data.cleaning import clean
-from attnlab.data.sources import read_tables
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import counting
-from attnlab.storage import cached, digest
+from attnlab.storage import cached, digest, read_json, write_json
 from configs.data import DataConfig
 from configs.errors import UserError
 
@@ -28,7 +26,7 @@ class Item(NamedTuple):
 
     name: str
     stamp: str  # Changes whenever what it holds may have.
-    content: Any  # What the decoder takes: a path, a file's bytes, or an array.
+    content: Any  # What the decoder takes: a path, a file's bytes, an array, or a part of an audio file.
     target: str
 
 
@@ -43,6 +41,11 @@ class Decoder(NamedTuple):
 
     function: Callable[..., np.ndarray]
     settings: tuple[int, ...]
+    bits_in_use: Callable[[Any, str], int] | None = None  # For images, whose scale is found from the whole set.
+
+    def with_bits(self, bits: int) -> "Decoder":
+        """For a set whose 16-bit images use so many `bits`, or 0 if it has none."""
+        return self._replace(settings=(*self.settings, bits)) if bits else self
 
     def __call__(self, contents: Sequence[Any], names: Sequence[str]) -> list[np.ndarray]:
         with concurrent.futures.ThreadPoolExecutor() as threads:  # Codecs release the GIL.
@@ -81,23 +84,6 @@ def file_item(path: Path, name: str, target: str) -> Item:
     return Item(name, f"{path.resolve()} {status.st_size} {status.st_mtime_ns}", path, target)
 
 
-def listed_in_tables(known: Any, chosen: str, encoding: str, cleanings: tuple[str, ...]) -> splits.Reader[Item]:
-    """A table's paths are relative to its own folder."""
-    choice = columns.Choice(columns.parse(chosen, columns.MEDIA), (), columns.MEDIA)
-
-    def read(tables: Sequence[Path]) -> list[Item]:
-        items = []
-        for table in tables:
-            for name, text in read_tables((table,), choice, encoding).rows:
-                path = table.parent / Path(name.strip()).expanduser()
-                if not path.is_file():
-                    raise UserError(f"{table} lists {name!r}, but there is no file {path}. Are the columns right?")
-                items.append(file_item(path, name.strip(), clean(text, cleanings).strip()))
-        return items
-
-    return splits.Reader(known, lambda spec: {"train": functools.partial(read, splits.existing_files(spec, known))})
-
-
 class Media(NamedTuple):
     sources: TokenArray  # Of training.
     targets: list[str]
@@ -111,6 +97,8 @@ def prepare_media(data: DataConfig, reader: splits.Reader[Item], decoder: Decode
     """Copies of one clip or image stay on the same side of a held-out slice, whatever their names."""
     given = reader.read_splits(data)
     distinct = {item.stamp: item for items in given.values() for item in items}
+    bits = _bits_of_set(distinct, decoder.bits_in_use) if decoder.bits_in_use else 0
+    decoder = decoder.with_bits(bits)
     key = digest([list(distinct), decoder.function.__name__, decoder.settings])
 
     def decode() -> Iterator[list[TokenArray]]:
@@ -128,17 +116,30 @@ def prepare_media(data: DataConfig, reader: splits.Reader[Item], decoder: Decode
         return digests[place[item.stamp]]
 
     found = splits.with_held_out(given, data.holdout, content)
-    facts = {
+    facts: dict[str, Any] = {
         "fingerprints": splits.fingerprints({n: ((content(i), i.target) for i in items) for n, items in given.items()}),
         "examples": splits.counts(found),
     }
     report, train = splits.describe(found, content), found.pop("train")
     examples = {name: [Medium(arrays[place[i.stamp]], i.target, i.name) for i in held] for name, held in found.items()}
     sources = arrays.take(np.array([place[each.stamp] for each in train]))
+    if bits:
+        facts["image_bits"] = bits
+        report.append(f"The 16-bit images use {bits} bits, so white is {2**bits - 1:,}.")
     report.append(f"First example: {train[0].name}  ->  {train[0].target}")
     return Media(
         sources, [each.target for each in train], [each.target for each in given["train"]], examples, facts, report
     )
+
+
+def _bits_of_set(items: dict[str, Item], bits_in_use: Callable[[Any, str], int]) -> int:
+    """One scale serves all `items`, so that a dark image stays darker than the others."""
+
+    def survey(folder: Path) -> None:
+        waiting = counting(items.values(), "Inspecting images", len(items))
+        write_json(folder / "bits.json", max(bits_in_use(item.content, item.name) for item in waiting))
+
+    return read_json(cached("image_bits", list(items), survey) / "bits.json")
 
 
 def with_texts(media: Media, data: DataConfig, inherited: Vocabulary | None, longest_source: int) -> corpus.Corpus:

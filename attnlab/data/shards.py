@@ -3,19 +3,54 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from configs.errors import UserError
 
 
+def paths_named(name: str) -> tuple[Path, ...]:
+    """The files and directories that `name` stands for, in order, with part-2 before part-10.
+
+    A part of the name that exists as written is taken literally, so `exp [1]/*.tsv` looks in `exp [1]`. Only a part
+    that does not exist is a pattern.
+    """
+    if not name:
+        return ()
+    found = [Path()]
+    for part in Path(os.path.expanduser(name)).parts:  # noqa: PTH111 (Path's raises on ~name, a legal file name.)
+        found = [path for directory in found for path in _entries_named(directory, part)]
+    return tuple(sorted(found, key=_numerical_order))
+
+
 def files_named(name: str) -> tuple[Path, ...]:
-    """A file of this very name, or else those that match it as a pattern, with part-2 before part-10."""
-    path = Path(name).expanduser()
-    if path.is_file() or not re.search(r"[*?[]", name):
-        return (path,) if path.is_file() else ()
-    matches = [each for each in glob.glob(str(path)) if Path(each).is_file()]  # noqa: PTH207
-    return tuple(map(Path, sorted(matches, key=lambda each: (re.sub(r"\d+", lambda n: n[0].zfill(20), each), each))))
+    """The regular files among `paths_named(name)`."""
+    return tuple(path for path in paths_named(name) if path.is_file())
+
+
+def comma_readings(spec: str) -> list[tuple[str, ...]]:
+    """`spec` as one name, and then as two. A path may hold commas itself, so every comma is tried as the joint."""
+    return [(spec,)] + [(spec[:at], spec[at + 1 :]) for at, character in enumerate(spec) if character == ","]
+
+
+def known_name(spec: str, known: Collection[str]) -> str | None:
+    """The one of the `known` sets that `spec` names, as `multi30k:valid` does and the path `scan:2/a.tsv` does not."""
+    name, colon, _ = spec.partition(":")
+    if name not in known:
+        return None
+    if colon and ("/" in spec or any(files_named(names[0]) for names in comma_readings(spec))):
+        return None
+    return name
+
+
+def _entries_named(directory: Path, part: str) -> list[Path]:
+    if os.path.exists(directory / part):  # noqa: PTH110 (Path's raises on a name that is too long.)
+        return [directory / part]
+    return [directory / match for match in glob.glob(part, root_dir=directory)]  # noqa: PTH207
+
+
+def _numerical_order(path: Path) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)), str(path)
 
 
 def check_partners(sources: Sequence[Path], targets: Sequence[Path]) -> None:

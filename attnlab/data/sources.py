@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnlab.data import columns
+from attnlab.data.aligned import read_aligned
 from attnlab.data.cleaning import clean
 from attnlab.data.downloads import locate
 from attnlab.data.generated import GENERATED, generators
-from attnlab.data.json_lines import read_json_lines
 from attnlab.data.known import KNOWN_SETS, KnownSet
-from attnlab.data.lines import file_kind, read_lines
-from attnlab.data.shards import check_partners, files_named
-from attnlab.data.tables import NotATable, read_table
+from attnlab.data.shards import check_partners, comma_readings, files_named, known_name, paths_named
+from attnlab.data.tables import read_table, read_tables
 from configs.data import PairConfig
 from configs.errors import UserError, unknown
 
@@ -69,9 +68,11 @@ def scheme_of(data: PairConfig) -> columns.Scheme:
 
 def files_behind(spec: str) -> list[Path]:
     """All that `spec` may stand for, as one name, as two, or as a known set of pairs."""
-    if spec.partition(":")[0] in KNOWN_SETS:
+    if known_name(spec, KNOWN_SETS):
         return list(open_source(spec, "test").files)
-    return [path for names in _readings(spec) for name in names for path in files_named(name)]
+    readings = [list(map(files_named, names)) for names in comma_readings(spec)]
+    complete = [reading for reading in readings if all(reading)]
+    return [path for reading in complete[:1] or readings for files in reading for path in files]
 
 
 def open_source(
@@ -105,7 +106,8 @@ def open_source(
     check_partners(first, second[0])
 
     def aligned() -> columns.Table:
-        return columns.Table(itertools.chain.from_iterable(map(_aligned, first, second[0], itertools.repeat(encoding))))
+        shards = map(read_aligned, first, second[0], itertools.repeat(encoding))
+        return columns.Table(itertools.chain.from_iterable(shards))
 
     return Source(spec, first + second[0], aligned, takes_columns=False)
 
@@ -114,7 +116,7 @@ def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
     """A known or generated set's splits. A path has none; nor has `multi30k:valid`, unless `any_split`."""
     name, *parts = spec.split(":")
     settings = [part for part in parts if "=" in part]
-    if name not in (*KNOWN_SETS, *GENERATED) or (settings != parts and not any_split):
+    if not known_name(spec, (*KNOWN_SETS, *GENERATED)) or (settings != parts and not any_split):
         return {}
     if name in KNOWN_SETS and settings:
         raise UserError(f"{name} has no settings; got {spec!r}.")
@@ -123,14 +125,14 @@ def _splits_of(spec: str, any_split: bool = False) -> Mapping[str, Any]:
 
 def _known(name: str, known: KnownSet, split: str, choice: columns.Choice) -> Source:
     names = [named] if isinstance(named := known.files[split], str) else named
-    parts = [list(map(locate, dict.fromkeys(each.format(side) for side in known.header))) for each in names]
+    parts = [list(map(locate, dict.fromkeys(part.format(side) for side in known.header))) for part in names]
 
     def read() -> Iterator[tuple[str, ...]]:
         for first, *second in parts:
             if second:
-                yield from _aligned(first, second[0], "utf-8")
+                yield from read_aligned(first, second[0], "utf-8")
             else:
-                yield from _table(first, columns.Choice(known.fields, (), columns.SUMMARIES), "utf-8").rows
+                yield from read_table(first, columns.Choice(known.fields, (), columns.SUMMARIES), "utf-8").rows
 
     return _stored(name, tuple(itertools.chain(*parts)), read, known.header, known.columns, choice)
 
@@ -152,48 +154,18 @@ def _stored(
     return Source(name, files, directed, bool(choice.columns))
 
 
-def _readings(spec: str) -> list[tuple[str, ...]]:
-    """A path may hold commas itself, so every comma is tried as the joint of two."""
-    return [(spec,)] + [(spec[:at], spec[at + 1 :]) for at, character in enumerate(spec) if character == ","]
-
-
 def _paths(spec: str) -> list[tuple[Path, ...]]:
     """The files of one name or of two."""
-    for names in (readings := _readings(spec)):
+    readings = comma_readings(spec)
+    for names in readings:
         if all(found := list(map(files_named, names))):
             return found
-    if not any(character in spec for character in ",./\\*?") and not Path(spec).exists():
+    if not any(character in spec for character in ",./\\*?") and not paths_named(spec):
         raise unknown("file or data set", spec, [*KNOWN_SETS, *GENERATED])
-    if len(readings) > 2:
+    # A comma in the name of a directory that exists is no joint.
+    possible = [names for names in readings if all(paths_named(str(Path(name).parent)) for name in names)] or readings
+    if len(possible) > 2:
         raise UserError(f"{spec!r} is neither one file nor two files joined by a comma.")
-    missing = next(Path(name).expanduser() for name in readings[-1] if not files_named(name))
-    raise UserError(f"{missing} is not a regular file." if missing.exists() else f"No such file: {missing}")
-
-
-def read_tables(paths: tuple[Path, ...], choice: columns.Choice, encoding: str) -> columns.Table:
-    """One after another. A later shard with the first one's column names is read by them, in whatever order."""
-    first = _table(paths[0], choice, encoding)
-    later = (_table(path, choice._replace(trained=first.names or choice.trained), encoding).rows for path in paths[1:])
-    return columns.Table(itertools.chain(first.rows, itertools.chain.from_iterable(later)), first.names)
-
-
-def _table(path: Path, choice: columns.Choice, encoding: str) -> columns.Table:
-    kind = file_kind(path)
-    if kind == ".jsonl":
-        return read_json_lines(read_lines(path, encoding), str(path), choice)
-    if kind in (".txt", ".tsv", ".csv"):
-        return read_table(read_lines(path, encoding), str(path), choice, is_csv=kind == ".csv")
-    raise NotATable(f"{path} is not a .txt, .tsv, .csv or .jsonl table.{choice.scheme.otherwise}")
-
-
-def _aligned(source_path: Path, target_path: Path, encoding: str) -> Iterator[tuple[str, str]]:
-    rows = itertools.zip_longest(read_lines(source_path, encoding), read_lines(target_path, encoding))
-    for source, target in rows:
-        if source is not None and target is not None:
-            yield source, target
-        elif (source or target or "").strip():  # Blank lines at the end of one file misalign nothing.
-            counts = [sum(1 for _ in read_lines(path, encoding)) for path in (source_path, target_path)]
-            raise UserError(
-                f"{source_path} has {counts[0]:,} lines and {target_path} has {counts[1]:,}. "
-                "Aligned files need the same number."
-            )
+    names = possible[0] if "," in str(Path(spec).parent) else possible[-1]
+    missing = next(name for name in names if not files_named(name))
+    raise UserError(f"{missing} is not a regular file." if paths_named(missing) else f"No such file: {missing}")

@@ -1,14 +1,15 @@
 """Questions in SQuAD's format, 1.1 or 2.0 (Rajpurkar et al., 2016, 2018)."""
 
 import functools
-import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnlab.data.downloads import locate
-from attnlab.data.lines import read_text
+from attnlab.data.records import read_records
 from attnlab.data.splits import Opened, Reader, existing_files
+from attnlab.messages import say
 from configs.errors import UserError
 
 
@@ -21,41 +22,72 @@ class Question(NamedTuple):
 
 
 def reader(encoding: str) -> Reader[Question]:
+    """The reader of SQuAD files, which are in `encoding` unless they have a byte-order mark, and of known sets."""
+
     def open_files(spec: str) -> Opened[Question]:
         paths = existing_files(spec, _KNOWN)
-        return {"train": lambda: [each for path in paths for each in read_squad(path, encoding)]}
+        return {"train": lambda: [question for path in paths for question in read_squad(path, encoding)]}
 
     return Reader(_KNOWN, open_files)
 
 
 def read_squad(path: Path, encoding: str) -> list[Question]:
+    """The questions in the file at `path`: nested as SQuAD has them, or one a record as Hugging Face does.
+
+    An answer that is not at its `answer_start` is taken where it occurs nearest to that, and these are reported.
+    """
     try:
-        whole = json.loads("".join(read_text(path, encoding)))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not one JSON object, as a SQuAD file is: {error}") from None
-    try:
-        return [each for n, article in enumerate(whole["data"]) for each in _questions(article, n, path)]
+        given = [question for record, _ in read_records(path, encoding) for question in _questions(record)]
     except UserError:
         raise
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is not in SQuAD's format of data, paragraphs, qas and answers: {cause}.") from None
 
+    questions = [question._replace(start=_nearest_start(question, path)) for question in given]
+    distances = [abs(new.start - old.start) for new, old in zip(questions, given, strict=True) if new != old]
+    if distances:
+        say(
+            f"{path}: {len(distances):,} of {len(questions):,} answers are not at their answer_start. "
+            f"Each is taken at its nearest occurrence, up to {max(distances):,} characters away."
+        )
+    return questions
 
-def _questions(article: Any, number: int, path: Path) -> Iterator[Question]:
-    for paragraph in article["paragraphs"]:
-        passage = paragraph["context"]
-        for asked in paragraph["qas"]:
-            answers, start = [each["text"] for each in asked["answers"] if each["text"].strip()], 0
-            "".join([passage, asked["question"], *answers]).encode()  # Refuses what is not text.
-            if answers:
-                start = next(int(each["answer_start"]) for each in asked["answers"] if each["text"].strip())
-                # A wrong place does no harm if the answer has only one.
-                if not passage.startswith(answers[0], start) and passage.count(answers[0]) == 1:
-                    start = passage.index(answers[0])
-                if start < 0 or not passage.startswith(answers[0], start):
-                    raise UserError(f"{path}: the answer to {asked['question']!r} is not at its answer_start, {start}.")
-            yield Question(asked["question"].strip(), passage, answers, start, str(article.get("title") or number))
+
+def _questions(record: Any) -> Iterator[Question]:
+    if "context" in record:
+        answers = record["answers"]
+        if isinstance(answers, dict):
+            pairs = zip(answers["text"], answers["answer_start"], strict=True)
+            answers = [{"text": text, "answer_start": start} for text, start in pairs]
+        # Without a title, each passage is an article of its own.
+        yield _question(record["question"], record["context"], answers, record.get("title") or record["context"])
+        return
+    for number, article in enumerate(record["data"]):
+        title = str(article.get("title") or number)
+        for paragraph in article["paragraphs"]:
+            for asked in paragraph["qas"]:
+                yield _question(asked["question"], paragraph["context"], asked["answers"], title)
+
+
+def _question(question: str, passage: str, answers: list[dict[str, Any]], article: str) -> Question:
+    answers = [answer for answer in answers if answer["text"].strip()]
+    texts = [answer["text"] for answer in answers]
+    "".join([passage, question, *texts]).encode()  # Refuses what is not text.
+    start = int(float(answers[0]["answer_start"])) if answers else 0
+    return Question(question.strip(), passage, texts, start, article)
+
+
+def _nearest_start(question: Question, path: Path) -> int:
+    """Tools that count in bytes or in UTF-16 put an answer too far on, so of two as near, the earlier is taken."""
+    if not question.answers or (
+        question.start >= 0 and question.passage.startswith(question.answers[0], question.start)
+    ):
+        return question.start
+    starts = [match.start() for match in re.finditer(f"(?={re.escape(question.answers[0])})", question.passage)]
+    if not starts:
+        raise UserError(f"{path}: the answer to {question.question!r}, {question.answers[0]!r}, is not in its passage.")
+    return min(starts, key=lambda start: abs(start - question.start))
 
 
 def _xquad() -> Opened[Question]:
@@ -63,11 +95,11 @@ def _xquad() -> Opened[Question]:
 
     def read(places: range) -> list[Question]:
         questions = read_squad(locate("xquad/xquad.en.json.gz"), "utf-8")
-        articles = {title: index for index, title in enumerate(dict.fromkeys(each.article for each in questions))}
-        return [each for each in questions if articles[each.article] % 8 in places]
+        titles = list(dict.fromkeys(question.article for question in questions))
+        return [question for question in questions if titles.index(question.article) % 8 in places]
 
-    places = {"train": range(6), "valid": range(6, 7), "test": range(7, 8)}
-    return {split: functools.partial(read, each) for split, each in places.items()}
+    places_by_split = {"train": range(6), "valid": range(6, 7), "test": range(7, 8)}
+    return {split: functools.partial(read, places) for split, places in places_by_split.items()}
 
 
 _KNOWN = {"xquad": _xquad}

@@ -1,131 +1,163 @@
-"""The chosen columns of a .txt, .tsv or .csv table."""
+"""The chosen columns of a table, whatever kind of file holds it."""
 
 import collections
-import contextlib
-import csv
 import itertools
+import json
 import operator
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-from attnlab.data import columns
-from attnlab.data.lines import LONGEST_LINE
+from attnlab.data import layouts
+from attnlab.data.columns import LABELS, MEDIA, SETTING, Choice, Scheme, Table, listing, normal
+from attnlab.data.delimited import NotATable, Row, delimited_rows
+from attnlab.data.lines import file_kind, read_lines
+from attnlab.data.records import RECORD_KINDS, Record, read_records
+from attnlab.data.spreadsheets import SPREADSHEET_KINDS, spreadsheet_rows
 from configs.errors import UserError
+from configs.paths import flatten
 
-Row = tuple[int, list[str]]  # A line number and its cells.
+# A .txt file may be a table too, or may be plain text.
+TABLE_KINDS = (".tsv", ".tab", ".csv", *RECORD_KINDS, *SPREADSHEET_KINDS)
 
-_SAMPLE_LINES = 100
-_HEADER_WITHIN_ROWS = 10
-_SEPARATORS = "\t,;|"
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
-
-
-class NotATable(UserError):
-    pass
+_SAMPLE_ROWS = 100
 
 
-def read_table(lines: Iterator[str], name: str, choice: columns.Choice, is_csv: bool) -> columns.Table:
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    separator, quoted = _dialect(sample, name, choice, is_csv)
-    rows = _rows(itertools.chain(sample, lines), name, separator, quoted)
-    first = list(itertools.islice(rows, _SAMPLE_LINES))
+def read_tables(paths: Sequence[Path], choice: Choice, encoding: str) -> Table:
+    """Several tables as one. A later shard with the first one's column names is read by them, in whatever order.
+
+    The arguments are those of `read_table`.
+    """
+    first = read_table(paths[0], choice, encoding)
+    later_choice = choice._replace(trained=first.names or choice.trained)
+    later = (read_table(path, later_choice, encoding).rows for path in paths[1:])
+    return Table(itertools.chain(first.rows, itertools.chain.from_iterable(later)), first.names)
+
+
+def read_table(path: Path, choice: Choice, encoding: str) -> Table:
+    """The chosen columns of one table. Its first rows are read at once, and the rest on demand.
+
+    Args:
+        path: The file, whose extension gives its kind.
+        choice: The columns to read.
+        encoding: That of a text file without a byte-order mark.
+    """
+    kind = file_kind(path)
+    if kind in RECORD_KINDS:
+        return _from_records(read_records(path, encoding), str(path), choice)
+    if kind in SPREADSHEET_KINDS:
+        return _from_rows(spreadsheet_rows(path), str(path), choice)
+    if kind in (".txt", *TABLE_KINDS):
+        rows = delimited_rows(read_lines(path, encoding), str(path), choice, is_csv=kind == ".csv")
+        return _from_rows(rows, str(path), choice)
+    raise NotATable(
+        f"{path} is not a .txt, .tsv, .csv, .jsonl, .json, .parquet or .xlsx table.{choice.scheme.otherwise}"
+    )
+
+
+def _from_rows(rows: Iterator[Row], name: str, choice: Choice) -> Table:
+    rows = (row for row in rows if any(map(str.strip, row[1])))
+    first = list(itertools.islice(rows, _SAMPLE_ROWS))
     if not first:
-        return columns.Table(iter(()))
-    start, width, chosen = _layout(first, name, choice)
+        return Table(iter(()))
+    header = None
+    if (index := layouts.header_index([cells for _, cells in first], choice, name)) is None:
+        [(usual_width, _)] = collections.Counter(len(cells) for _, cells in first).most_common(1)
+        width = max(usual_width, min(choice.scheme.widths))
+    else:
+        header = first[index][1]
+        width = len(header)
+        first = first[index + 1 :]
+
+    chosen = layouts.choose(header, [_padded(cells, width) for _, cells in first], choice, name)
+    names = [normal(cell) for cell in header or ()]
+    optional = [names.index(column) if column in names else width for column in choice.optional]
     pick = operator.itemgetter(*chosen)
+    needed = max(chosen) + 1
 
     def picked() -> Iterator[tuple[str, ...]]:
-        for number, cells in itertools.chain(first[start:], rows):
-            if len(cells) <= max(chosen) or any(cell.strip() for cell in cells[width:]):
-                raise UserError(f"{name}, line {number}, has {len(cells)} fields between {separator!r}, not {width}.")
-            yield pick(cells)
+        for number, cells in itertools.chain(first, rows):
+            if len(cells) != width and (len(cells) < needed or any(map(str.strip, cells[width:]))):
+                raise UserError(f"{name}, line {number}, has {len(cells)} fields, not {width}: {listing(cells)}.")
+            if cells == header:  # Files that were joined end to end repeat it.
+                continue
+            row = pick(cells) if len(chosen) > 1 else (pick(cells),)
+            if optional:
+                row += tuple(_padded(cells, width + 1)[index] for index in optional)
+            yield row
 
-    return columns.Table(picked(), tuple(columns.normal(first[start - 1][1][index]) for index in chosen if start))
-
-
-def _rows(lines: Iterable[str], name: str, separator: str, quoted: bool) -> Iterator[Row]:
-    """Every row that is not blank."""
-    rows = _quoted_rows(lines, name, separator) if quoted else _plain_rows(lines, separator)
-    return (row for row in rows if any(cell.strip() for cell in row[1]))
-
-
-def _plain_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """Quotation marks are text here, but for a cell that a spreadsheet has wrapped and whose own it has doubled."""
-    for number, line in enumerate(lines, 1):
-        cells = line.split(separator)
-        if '""' in line:
-            cells = [c[1:-1].replace('""', '"') if '""' in c and _QUOTED.fullmatch(c) else c for c in cells]
-        yield number, cells
+    return Table(picked(), tuple(names[index] for index in chosen) if header else ())
 
 
-def _quoted_rows(lines: Iterable[str], name: str, separator: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    reader = csv.reader(
-        (line.rstrip(" ") + "\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=True
-    )
-    number = 1
+def _padded(cells: list[str], width: int) -> list[str]:
+    return (cells + [""] * width)[:width]
+
+
+def _from_records(records: Iterator[Record], name: str, choice: Choice) -> Table:
+    located = ((_fields(value, where, name), where) for value, where in records)
+    first = list(itertools.islice(located, _SAMPLE_ROWS))
+    if not first:
+        return Table(iter(()))
+    # The first record turns indices into names, because later ones may order their keys differently.
+    keys = list(first[0][0])
+    if not keys:
+        raise UserError(f"{first[0][1]} has no fields.")
+    sample = [[str(fields.get(key) or "") for key in keys] for fields, _ in first]
+    is_list = keys == [str(index) for index in range(len(keys))]
+    chosen = [keys[index] for index in layouts.choose(None if is_list else keys, sample, choice, name)]
+    *inputs, output = chosen
+    scheme = choice.scheme
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for fields, where in itertools.chain(first, located):
+            given = [_input(fields, key, where, scheme) for key in inputs]
+            optional = [_text(fields.get(key), key, where) for key in choice.optional]
+            for text in _texts(fields, output, where, scheme):
+                yield (*given, text, *optional)
+
+    return Table(rows(), () if output.isdecimal() else tuple(chosen))
+
+
+def _fields(value: Any, where: str, name: str) -> dict[str, Any]:
+    """A record's values by their names, which for a nested one is like `translation.en`, and in a list is its index."""
+    if isinstance(value, str):
+        return {"text": value}
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        raise UserError(f"{where} is neither an object nor a list.")
+    if where == name and any(isinstance(field, list | dict) for field in value.values()):
+        raise UserError(f"{name} is one JSON object. Save it as an array, with an object for each example.")
     try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{name}, line {number}, is not valid CSV: {error}. Check its quotation marks.") from None
+        return {normal(key): field for key, field in flatten(value).items()}
+    except RecursionError:
+        raise UserError(f"{where} is nested too deeply.") from None
 
 
-def _dialect(sample: list[str], name: str, choice: columns.Choice, is_csv: bool) -> tuple[str, bool]:
-    """The separator, and whether cells are quoted as in CSV."""
-    filled = [line for line in sample if line.strip()]
-    if not is_csv and any("\t" in line for line in filled):
-        return "\t", all(_QUOTED.fullmatch(cell) for line in filled for cell in line.split("\t") if cell)
-    if not filled:
-        return ",", True
-
-    # The right separator splits a header, or failing that, splits the most rows into one number of cells.
-    evidence = {}
-    for separator in _SEPARATORS:
-        rows: list[list[str]] = []
-        # The separator is wrong, or the sample ends inside a quoted cell. The rows before that still count.
-        with contextlib.suppress(UserError):
-            rows.extend(cells for _, cells in _rows(sample, name, separator, quoted=True))
-        widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
-        has_header = any(columns.is_header(cells, choice) for cells in rows[:_HEADER_WITHIN_ROWS])
-        evidence[separator] = (has_header, max(widths.values(), default=0))
-    best, second = sorted(evidence, key=evidence.__getitem__, reverse=True)[:2]
-    # Prose has commas too, so a file that is not called .csv must show a header to be read as one.
-    if not evidence[best][1] or not (is_csv or evidence[best][0]):
-        separators = "comma, semicolon or tab" if is_csv else "tab"
-        raise NotATable(
-            f"{name} is not a table: no {separators} separates the {choice.scheme.what}.{choice.scheme.otherwise}"
-        )
-    if evidence[best] == evidence[second]:
-        raise UserError(f"{name} could be separated by {best!r} or by {second!r}. Add a header: source{best}target.")
-    return best, True
+def _input(fields: dict[str, Any], key: str, where: str, scheme: Scheme) -> str | bytes:
+    if scheme is MEDIA and isinstance(fields.get(key), bytes):
+        return fields[key]
+    return " ".join(_texts(fields, key, where, scheme))
 
 
-def _layout(first: list[Row], name: str, choice: columns.Choice) -> tuple[int, int, tuple[int, ...]]:
-    """The index of the first row of data, the number of columns, and those that are chosen."""
-    for index, (_, cells) in enumerate(first[:_HEADER_WITHIN_ROWS]):
-        if columns.is_header(cells, choice):
-            return index + 1, len(cells), columns.find(cells, choice, name)
-        # Only a title may stand above a header that was not asked for. Two filled cells are already data.
-        if not choice.names and sum(bool(cell.strip()) for cell in cells) > 1:
-            break
-    if choice.names:
-        raise UserError(
-            f"data.columns: {name} has no header with {' and '.join(sorted(choice.names))}. It starts {first[0][1]}."
-        )
+def _texts(fields: dict[str, Any], key: str, where: str, scheme: Scheme) -> list[str]:
+    if key not in fields:
+        raise UserError(f"{where} has no field {key!r}, only {listing(list(fields))}.")
+    value = fields[key]
+    if isinstance(value, list) and scheme.has_lists:
+        return [_text(item, key, where).strip() for item in value or [""]]
+    if isinstance(value, bool) and scheme is LABELS:
+        return [json.dumps(value)]
+    return [_text(value, key, where)]
 
-    width = collections.Counter(len(cells) for _, cells in first).most_common(1)[0][0]
-    usual: tuple[int, ...] = (0, 1)
-    if choice.scheme is columns.LABELS:  # The label is at whichever end varies less.
-        ends = [len({cells[end] for _, cells in first}) for end in (0, -1)]
-        usual = (*range(1, width), 0) if ends[0] < ends[1] else tuple(range(width))
-    if not choice.columns:
-        for column in usual[:-1] if choice.scheme is columns.LABELS else usual:
-            below_first = [cells[column].strip() for _, cells in first[1:] if len(cells) > column]
-            if width > 2 and below_first and all(cell.isdecimal() or not cell for cell in below_first):
-                raise UserError(
-                    f"Column {column} of {name} holds no text. Pick the {choice.scheme.what} with data.columns."
-                )
-    numbers = [str(index) for index in range(max(width, 2))]
-    return 0, len(numbers), columns.find(numbers, columns.Choice(choice.columns or usual, (), choice.scheme), name)
+
+def _text(value: Any, key: str, where: str) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise UserError(f"{where} has a {type(value).__name__} in {key!r}, not text. Check {SETTING}.")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{where} has half of a surrogate pair in {key!r}.") from None
+    return value

@@ -1,4 +1,4 @@
-"""What a language model reads: running text, which is one long document, or a .jsonl file of documents."""
+"""What a language model reads: running text, which is one long document, or a table of documents."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from attnlab.data import columns
 from attnlab.data.cleaning import clean, clean_pieces
 from attnlab.data.downloads import locate
-from attnlab.data.json_lines import read_documents
 from attnlab.data.known import KNOWN_TEXTS
-from attnlab.data.lines import file_kind, read_lines, read_text
-from attnlab.data.shards import files_named
+from attnlab.data.lines import file_kind, read_text
+from attnlab.data.shards import files_named, known_name
+from attnlab.data.tables import TABLE_KINDS, read_table
 from attnlab.data.vocabulary import Vocabulary
 from configs.data import DataConfig
 from configs.errors import UserError, unknown
@@ -56,27 +56,31 @@ def open_text_splits(data: DataConfig) -> dict[str, TextSource]:
 
 
 def open_text(spec: str, split: str, column: str = "", encoding: str = "utf-8") -> TextSource:
-    name, _, chosen = spec.partition(":")
-    if name in KNOWN_TEXTS:
+    """The running text or the documents that `spec` names.
+
+    Args:
+        spec: A file, a pattern or a known text.
+        split: Which split of a known text to take, unless `spec` says.
+        column: The name or the index of the column that holds a table's documents; by default `text`.
+        encoding: That of a file without a byte-order mark.
+    """
+    if name := known_name(spec, KNOWN_TEXTS):
+        chosen = spec.partition(":")[2]
         return _known(name, chosen or (split if len(KNOWN_TEXTS[name]) > 1 else "train"))
     if not (paths := files_named(spec)):
         looks_like_name = not any(character in spec for character in "./\\*?")
         raise unknown("file or text", spec, KNOWN_TEXTS) if looks_like_name else UserError(f"No such file: {spec}")
-    for path in paths:
-        if file_kind(path) in (".csv", ".tsv", ".json"):
-            raise UserError(f"A language model reads plain text or .jsonl documents, and {path} is neither.")
-    [has_documents, *mixed] = {file_kind(path) == ".jsonl" for path in paths}
+    [has_documents, *mixed] = {file_kind(path) in TABLE_KINDS for path in paths}
     if mixed:
-        raise UserError(f"{spec} matches both .jsonl documents and running text.")
-    field = int(column) if column.isdecimal() else columns.normal(column or "text")
+        raise UserError(f"{spec} matches both tables of documents and running text.")
+    choice = columns.Choice(columns.parse(column or "text", columns.DOCUMENTS), scheme=columns.DOCUMENTS)
 
     def read() -> Iterator[str]:
         for path in paths:
-            yield from (
-                read_documents(read_lines(path, encoding), str(path), field)
-                if has_documents
-                else read_text(path, encoding)
-            )
+            if has_documents:
+                yield from (text for (text,) in read_table(path, choice, encoding).rows)
+            else:
+                yield from read_text(path, encoding)
 
     return TextSource(spec, paths, has_documents, read)
 
@@ -104,9 +108,9 @@ def as_documents(given: Iterable[Any], cleanings: tuple[str, ...]) -> list[Docum
 
 def encode_documents(documents: Sequence[Document], vocabulary: Vocabulary) -> list[list[int]]:
     """Without end tokens."""
-    pieces = [list(blocks([each.text])) for each in documents]
-    encoded = iter(vocabulary.encode([piece for each in pieces for piece in each], end=False))
-    return [[id for _ in each for id in next(encoded)] for each in pieces]
+    in_blocks = [list(blocks([document.text])) for document in documents]
+    encoded = iter(vocabulary.encode([block for document in in_blocks for block in document], end=False))
+    return [[id for _ in document for id in next(encoded)] for document in in_blocks]
 
 
 def between(pieces: Iterable[str], first: int, last: int) -> Iterator[str]:

@@ -61,7 +61,9 @@ def _match(path: Path, vocabulary: Vocabulary) -> np.ndarray:
 
 def _text(path: Path, wanted: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
     """A word and its numbers on each line. word2vec and fastText have a header, and GloVe has none."""
-    lines = ((number, line.strip(" \t")) for number, line in enumerate(read_lines(path, "utf-8"), 1) if line.strip())
+    advice = "Save it as UTF-8. The name of a binary word2vec file must end in .bin."
+    numbered = enumerate(read_lines(path, "utf-8", advice), 1)
+    lines = ((number, line.strip(" \t")) for number, line in numbered if line.strip())
     if not (first := next(lines, None)):
         raise UserError(f"{path} is empty.")
     header = _HEADER.fullmatch(first[1])

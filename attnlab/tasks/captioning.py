@@ -7,8 +7,9 @@ import numpy as np
 
 from attnlab.data.corpus import Corpus
 from attnlab.data.fashion import fashion_pairs
-from attnlab.data.images import place_names, read_image
-from attnlab.data.media import Decoder, Item, Medium, listed_in_tables, prepare_media, with_texts
+from attnlab.data.images import bits_in_use, place_names, read_image
+from attnlab.data.manifests import listed_in_tables
+from attnlab.data.media import Decoder, Item, Medium, prepare_media, with_texts
 from attnlab.data.splits import Reader
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.tasks.media import MediaTask
@@ -29,7 +30,7 @@ class Captioning(MediaTask, Transduction):
 
     @staticmethod
     def decoder(data: ImageConfig) -> Decoder:
-        return Decoder(read_image, data.image_shape)
+        return Decoder(read_image, data.image_shape, bits_in_use)
 
     @classmethod
     def prepare(cls, data: ImageConfig, vocabulary: Vocabulary | None = None) -> Corpus:

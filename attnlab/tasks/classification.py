@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from attnlab.data import corpus, splits
+from attnlab.data import corpus, labelled, splits
 from attnlab.data.labelled import Labelled, LabelledFiles
 from attnlab.data.labels import class_ids, describe_classes, find_classes
 from attnlab.data.token_arrays import TokenArray
@@ -30,10 +30,14 @@ class Classification(Reading):
         files = LabelledFiles(data.columns, data.encoding, data.cleanings)
         given = files.reader.read_splits(data)
         fingerprints = splits.fingerprints(given) | {"data.tokenizer": corpus.tokenizer_fingerprint(data)}
-        found = splits.with_held_out(given, data.holdout, lambda each: each.texts[0])
+        found = labelled.with_held_out(given, data.holdout)
         facts: dict[str, Any] = {"examples": splits.counts(found), "column_names": files.names}
-        report, train = splits.describe(found, lambda each: tuple(each.texts)), found.pop("train")
-        classes, parts = find_classes([each.label for each in given["train"]]), len(train[0].texts)
+        if files.unlabelled:
+            facts["unlabelled"] = files.unlabelled
+        report = splits.describe(found, labelled.identity)
+        train = found.pop("train")
+        classes = find_classes([example.label for example in given["train"]])
+        parts = len(train[0].texts)
         for split, examples in found.items():
             _labels(examples, classes, parts, f"The {split} set's example")
 
@@ -72,8 +76,10 @@ class Classification(Reading):
         return example_sums(text, objective_BT.sum(where=is_first_BT), loss_BT.sum(where=is_first_BT)), carry
 
     def read(self, spec: str, columns: str | None, encoding: str) -> list[Labelled]:
-        data, trained = self.config.data, tuple(self.facts["column_names"]) if columns is None else ()
-        files = LabelledFiles(data.columns if columns is None else columns, encoding, data.cleanings, trained)
+        data = self.config.data
+        trained = tuple(self.facts["column_names"]) if columns is None else ()
+        chosen = data.columns if columns is None else columns
+        files = LabelledFiles(chosen, encoding, data.cleanings, trained, self.classes)
         return files.reader.read(spec, "test")
 
     def examples(self, given: Iterable[Any]) -> list[Labelled]:

@@ -12,7 +12,8 @@ from attnlab import sharding
 from attnlab.data.batches import PackedBatches
 from attnlab.data.corpus import Corpus
 from attnlab.data.fashion import fashion_mnist
-from attnlab.data.images import open_labelled_images, read_image
+from attnlab.data.image_sets import open_labelled_images
+from attnlab.data.images import bits_in_use, read_image
 from attnlab.data.labels import class_ids, describe_classes, find_classes
 from attnlab.data.media import Decoder, Item, Medium, prepare_media
 from attnlab.data.splits import Reader
@@ -44,7 +45,7 @@ class ImageClassification(MediaTask):
 
     @staticmethod
     def decoder(data: ImageClassConfig) -> Decoder:
-        return Decoder(read_image, data.image_shape)
+        return Decoder(read_image, data.image_shape, bits_in_use)
 
     @classmethod
     def prepare(cls, data: ImageClassConfig, vocabulary: Vocabulary | None = None) -> Corpus:

@@ -26,10 +26,13 @@ class MediaTask(Task):
     def read(self, spec: str, columns: str | None, encoding: str) -> list[Medium]:
         data = self.config.data
         reader = self.reader(data, data.columns if columns is None else columns, encoding)
-        return self.decoder(data).media(reader.read(spec, "test"))
+        return self._trained_decoder().media(reader.read(spec, "test"))
 
     def examples(self, given: Iterable[Any]) -> list[Medium]:
-        return self.decoder(self.config.data).examples(list(given), self.config.data.cleanings)
+        return self._trained_decoder().examples(list(given), self.config.data.cleanings)
 
     def inputs(self, given: Sequence[Any], first_line: int) -> list[np.ndarray]:
-        return self.decoder(self.config.data).given(given, first_line)
+        return self._trained_decoder().given(given, first_line)
+
+    def _trained_decoder(self) -> Decoder:
+        return self.decoder(self.config.data).with_bits(self.facts.get("image_bits", 0))

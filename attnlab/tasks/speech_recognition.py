@@ -6,7 +6,8 @@ import numpy as np
 
 from attnlab.data.audio import read_audio, spoken_digits
 from attnlab.data.corpus import Corpus
-from attnlab.data.media import Decoder, Item, listed_in_tables, prepare_media, with_texts
+from attnlab.data.manifests import listed_in_tables
+from attnlab.data.media import Decoder, Item, prepare_media, with_texts
 from attnlab.data.splits import Reader
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.tasks.media import MediaTask
@@ -24,7 +25,7 @@ class SpeechRecognition(MediaTask, Transduction):
 
     @staticmethod
     def reader(data: AudioConfig, columns: str, encoding: str) -> Reader[Item]:
-        return listed_in_tables({"spoken_digits": spoken_digits}, columns, encoding, data.cleanings)
+        return listed_in_tables({"spoken_digits": spoken_digits}, columns, encoding, data.cleanings, has_times=True)
 
     @staticmethod
     def decoder(data: AudioConfig) -> Decoder:
