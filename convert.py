@@ -4,7 +4,7 @@ python convert.py --source=gpt2 --workdir=runs/gpt2
 python convert.py --workdir=runs/kn5 --to=arpa --output=kn5.arpa
 """
 
-from attnlab.cli.convert import main
+from attnlab.cli import launchers
 
 if __name__ == "__main__":
-    main()
+    launchers.convert()

@@ -4,7 +4,7 @@ python predict.py --workdir=runs/mine --beam=4 < in.en > out.de
 echo "a dog runs ." | python predict.py --workdir=runs/mine --attention=page.html
 """
 
-from attnlab.cli.predict import main
+from attnlab.cli import launchers
 
 if __name__ == "__main__":
-    main()
+    launchers.predict()

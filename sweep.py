@@ -5,7 +5,7 @@ python sweep.py --config=lm_small --over=model.position=rope,alibi --over=optim.
 python sweep.py --runs=runs/rope,runs/alibi --workdir=runs/report
 """
 
-from attnlab.cli.sweep import main
+from attnlab.cli import launchers
 
 if __name__ == "__main__":
-    main()
+    launchers.sweep()

@@ -5,7 +5,7 @@ python train.py --config=small --config.data.train=train.en,train.de --workdir=r
 python train.py --config=small --help
 """
 
-from attnlab.cli.train import main
+from attnlab.cli import launchers
 
 if __name__ == "__main__":
-    main()
+    launchers.train()

@@ -57,6 +57,10 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
+def has_partners() -> bool:
+    return jax.process_count() > 1
+
+
 def leaders(value: int) -> int:
     """The leader's value, in every process. It also waits for them all."""
     return int(_from_every_process(np.int32(value))[0])

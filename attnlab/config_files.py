@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from attnlab import user_code
-from configs.data import INPUT_FORM
+from attnlab import fine_tuning, user_code
+from attnlab.messages import say
+from attnlab.storage import user_path
 from configs.errors import UserError, unknown
 from configs.paths import by_path, from_dict, override, values, with_own_code
 from configs.presets import PRESETS
@@ -25,40 +26,48 @@ def make_config(
 
     Changes are keyed by path, as in {"model.width": 256}, or nested, as in {"model": {"width": 256}}. A class stands
     for its name. A config.json that names Python code needs `trust_code`. `init_from` is a run to fine-tune: its
-    architecture replaces the base's, and its weights start the new run.
+    architecture replaces the base's, and its weights start the new run. Any rate or context that only a preset for
+    training from scratch chose then gives way to a safe one. `changes` override all of that.
     """
     config, changes = base if isinstance(base, Config) else _find(os.fspath(base), trust_code), by_path(changes or {})
     if init_from:
         config = override(config, {"task": changes.get("task", config.task)})
-        config = override(config, _inherited(config, os.fspath(init_from), trust_code))
+        config = _with_architecture_of(os.fspath(init_from), config, trust_code)
+    if parent := changes.get("train.init_from", init_from):
+        changes = _with_safe_recipe(user_path(str(parent)), config, changes)
     return override(config, changes)
 
 
-def _inherited(config: Config, run: str, trust_code: bool) -> dict[str, Any]:
-    """All that the run's weights depend on."""
-    if not (path := Path(run, "config.json").expanduser()).is_file():
+def _with_architecture_of(run: str, config: Config, trust_code: bool) -> Config:
+    if not _is_run(folder := user_path(run)):
         raise UserError(f"--init_from: {run} is not a run directory. convert.py makes one of a Hugging Face model.")
-    parent = _from_json(path, trust_code)
-    if parent.model.family not in config.families:
-        needed = " or ".join(config.families)
-        raise UserError(
-            f"--init_from: {run} has model.family={parent.model.family}; task={config.task} needs {needed}."
-        )
-    return {
-        "train.init_from": run,
-        **{path: value for path, value in values(parent.model).items() if not path.endswith("dropout")},
-        **{
-            path: value
-            for path in INPUT_FORM
-            if path in values(config) and (value := values(parent).get(path, "")) != ""
-        },
-    }
+    parent = _from_json(folder / "config.json", trust_code)
+    return override(config, {"train.init_from": run} | fine_tuning.architecture_of(parent, config, run))
+
+
+def _with_safe_recipe(folder: Path, config: Config, changes: dict[str, Any]) -> dict[str, Any]:
+    """The user's changes, on top of `fine_tuning.safe_recipe`."""
+    if not _is_run(folder):  # The launch says so.
+        return changes
+    recipe = fine_tuning.safe_recipe(_read_settings(folder / "config.json"), config, folder)
+    if changes.get("optim.name") == "adam":  # It has no weight decay.
+        recipe["optim.weight_decay"] = 0.0
+    applicable = values(override(config, {path: changes[path] for path in ("task", "model.family") if path in changes}))
+    recipe = {path: x for path, x in recipe.items() if path not in changes and applicable.get(path, x) != x}
+    if recipe:
+        shown = ", ".join(f"{path}={value}" for path, value in recipe.items())
+        say(f"Fine-tuning with {shown}, in place of settings for training from scratch. Flags override these.")
+    return recipe | changes
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "run.json").is_file() and (folder / "config.json").is_file()
 
 
 def _find(name: str, trust_code: bool) -> Config:
     if name in PRESETS:
         return PRESETS[name]()
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.suffix.lower() not in (".py", ".json"):
         raise UserError(f"{unknown('preset', name, PRESETS)} A config file ends in .py or .json.")
     if not path.is_file():
@@ -68,7 +77,7 @@ def _find(name: str, trust_code: bool) -> Config:
     return _from_json(path, trust_code)
 
 
-def _from_json(path: Path, trust_code: bool) -> Config:
+def _read_settings(path: Path) -> Config:
     with user_code.blaming(path):
         try:
             settings = json.loads(path.read_bytes())
@@ -76,7 +85,11 @@ def _from_json(path: Path, trust_code: bool) -> Config:
             raise UserError(f"not JSON: {error}") from None
         if not isinstance(settings, dict):
             raise UserError("a config is a JSON object.")
-        config = from_dict(settings)
+        return from_dict(settings)
+
+
+def _from_json(path: Path, trust_code: bool) -> Config:
+    config = _read_settings(path)
     if not config.model.own_code:
         return config
     code = path.parent / config.model.own_code

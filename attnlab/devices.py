@@ -41,6 +41,14 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def host_device() -> Any:
+    """A CPU device, unless the user's JAX_PLATFORMS leaves the CPU out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
+
+
 def memory_bytes() -> int:
     """Of each device."""
     stats = jax.local_devices()[0].memory_stats() or {}

@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from attnlab import user_code
 from attnlab.config_files import from_namespace, make_config
-from attnlab.storage import read_json
+from attnlab.storage import read_json, user_path
 from configs.axes import is_usually_tuned, parse_axis
 from configs.errors import UserError, unknown
 from configs.paths import flatten, from_dict
@@ -19,6 +19,8 @@ from configs.sweeps import Sweep
 
 SWEEP_FILE = "sweep.json"
 FORMAT_VERSION = 1
+# All that a sweep writes there, its runs aside.
+HELD_BY_A_SWEEP = (SWEEP_FILE, "scores", "logs", "slurm", "report.html", "results.csv", "results.md", "results.tex")
 
 _NAMES = [field.name for field in dataclasses.fields(Sweep) if field.name != "config"]
 
@@ -32,9 +34,11 @@ def make_sweep(
     **given: Any,
 ) -> Sweep:
     """`base` is a study, a sweep.json, or whatever `make_config` takes. What is `given` overrides what it holds."""
-    changes, given = flatten(changes or {}), {name: value for name, value in given.items() if value is not None}
-    config, settings = _find(base, changes, trust_code)
+    changes = flatten(changes or {})
+    given = {name: value for name, value in given.items() if value is not None}
+    config, settings_for = _find(base, trust_code)
     config = make_config(config, changes, init_from=init_from, trust_code=trust_code)
+    settings = settings_for(config)
     for name in {**settings, **given}.keys() - set(_NAMES):
         raise unknown("sweep setting", name, _NAMES)
     axes = flatten(given.get("over", {}))
@@ -61,34 +65,35 @@ def read_sweep_file(path: Path) -> dict[str, Any]:
     return stored
 
 
-def _find(base: Any, changes: Mapping[str, Any], trust_code: bool) -> tuple[Config, dict[str, Any]]:
+def _find(base: Any, trust_code: bool) -> tuple[Config, Callable[[Config], dict[str, Any]]]:
+    """The config before the user's changes, and the function from it, after them, to the sweep's settings."""
     name = "" if isinstance(base, Config) else os.fspath(base)
-    path = Path(name).expanduser()
+    path = user_path(name)
     if name in STUDIES:
-        config = make_config(STUDIES[name].config(), changes)
-        return config, STUDIES[name].settings(config)
+        return STUDIES[name].config(), STUDIES[name].settings
     if name and name not in PRESETS and path.suffix.lower() not in (".py", ".json"):
         raise UserError(f"{unknown('study or preset', name, [*STUDIES, *PRESETS])} A file ends in .py or .json.")
     if path.name == SWEEP_FILE and path.is_file():
-        return _stored(path, changes, trust_code)
+        config, stored = _stored(path, trust_code)
+        return config, lambda _: stored
     if path.suffix.lower() != ".py" or not path.is_file():
-        return make_config(base, changes, trust_code=trust_code), {}
+        return make_config(base, trust_code=trust_code), lambda _: {}
     namespace = user_code.run_file(path)
     with user_code.blaming(path):
         settings = namespace.get("get_sweep", dict)()
         if not isinstance(settings, dict):
             raise UserError('get_sweep() must return a dictionary, such as {"variants": {...}, "seeds": 3}.')
-    return make_config(from_namespace(path, namespace), changes), settings
+    return from_namespace(path, namespace), lambda _: settings
 
 
-def _stored(path: Path, changes: Mapping[str, Any], trust_code: bool) -> tuple[Config, dict[str, Any]]:
+def _stored(path: Path, trust_code: bool) -> tuple[Config, dict[str, Any]]:
     if not (settings := read_sweep_file(path).get("sweep")):
         raise UserError(f"{path.parent} holds a report on other runs. Give --runs again.")
     config = from_dict(settings.pop("config"))
     files = [each.get("model.position_file") for each in (settings["over"], *settings["variants"].values())]
     if code := next(filter(None, [config.model.own_code, *files]), None):
         user_code.require_trust(Path(str(code)), trust_code)
-    return make_config(config, changes), settings
+    return config, settings
 
 
 def _still_tuned(settings: Mapping[str, Any], over: Mapping[str, Any]) -> list[str] | None:

@@ -1,8 +1,6 @@
 """Running a user's Python file, and finding the positional encodings that it defines."""
 
-import ast
 import contextlib
-import hashlib
 import runpy
 import traceback
 from collections.abc import Iterator, Mapping
@@ -37,13 +35,6 @@ def positions_in(namespace: Mapping[str, Any]) -> tuple[type, ...]:
     """Found by their base's name, so that a config file without any never loads JAX."""
     defined = (each for each in namespace.values() if isinstance(each, type) and each.__module__ == _MODULE)
     return tuple(each for each in defined if any(base.__module__ == "model.positions.base" for base in each.__mro__))
-
-
-def fingerprint(path: Path) -> str:
-    """A digest of the code, less its comments and the functions that give settings, which are checked one by one."""
-    body = ast.parse(path.read_bytes()).body
-    statements = [each for each in body if getattr(each, "name", "") not in ("get_config", "get_sweep")]
-    return hashlib.sha256("\n".join(map(ast.unparse, statements)).encode()).hexdigest()
 
 
 def require_trust(path: Path, trust_code: bool) -> None:

@@ -8,6 +8,7 @@ from configs.fields import COMPILE, FREE, MEMBER, Section, setting
 
 # The train.init_from of a preset that only makes sense on trained weights.
 A_RUN = "(a run)"
+_LARGEST_BATCH = 100_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +42,10 @@ class OptimConfig(Section):
     def decays_to_zero(self) -> bool:
         return self.schedule in ("linear", "cosine")
 
+    def peak_rate(self, width: int) -> float:
+        """`lr`, or if that is 0 the paper's rate for a model of this width."""
+        return self.lr or (width * self.warmup) ** -0.5
+
     def check(self) -> None:
         if self.name == "adam" and self.weight_decay:
             raise UserError("optim.weight_decay does not apply to adam. Set it to 0, or set optim.name=adamw.")
@@ -53,7 +58,9 @@ class TrainConfig(Section):
     prefix: ClassVar[str] = "train."
 
     steps: int = setting(100_000, FREE, "The number of updates.", least=1)
-    batch_tokens: int = setting(24576, COMPILE, "Target slots, or images to classify, in each update.", least=1)
+    batch_tokens: int = setting(
+        24576, COMPILE, "Target slots, or images to classify, in each update.", least=1, below=_LARGEST_BATCH + 1
+    )
     accumulation: int = setting(0, FREE, "Compute each batch in this many parts, to save memory; 0 suits the device.")
     rematerialize: bool = setting(
         False, FREE, "Compute each layer again in the backward pass. Less memory, for about a third more work."

@@ -1,5 +1,6 @@
 """What the models made of the Transformer's blocks share: their stacks' positional encodings, and a decoder."""
 
+import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 
 from configs.models import AttentionConfig, BlockConfig, DecoderConfig
 from model.cached_decoder import CachedDecoder, DecoderState
-from model.encoding import Encoding, make_encoding
+from model.encoding import Encoding, NeedsCausalMask, make_encoding
 from model.family import Family
 from model.linear import Linear
 from model.positions.base import Site
@@ -22,9 +23,16 @@ class WithPositions(Family):
         raise NotImplementedError
 
     @nn.nowrap
-    def make_encoding(self, c: BlockConfig, spec: str, layers: int, causal: bool, *lengths: int) -> Encoding:
+    def make_encoding(
+        self, c: BlockConfig, spec: str, layers: int, causal: bool, *lengths: int, original: int = 0
+    ) -> Encoding:
         site = Site(c.width, c.heads, c.key_heads, c.d_k, c.d_v, layers, causal, *lengths)
-        return make_encoding(spec, site, self.own_positions)
+        site = dataclasses.replace(site, original_length=original)
+        try:
+            return make_encoding(spec, site, self.own_positions)
+        except NeedsCausalMask:
+            setting = "model.encoder_position" if hasattr(c, "encoder_position") else "model.position"
+            raise NeedsCausalMask(spec, setting) from None
 
     @nn.nowrap
     def constrain(self, params: Any) -> Any:

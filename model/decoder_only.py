@@ -29,10 +29,12 @@ class DecoderOnly(WithDecoder):
 
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:
-        config, (source, target, allowed) = self.config, self.lengths
+        config, (source, target, allowed, original) = self.config, self.lengths
         both = allowed * (2 if source else 1)
         return {
-            "decoder": self.make_encoding(config, config.position, config.decoder_layers, True, source + target, both)
+            "decoder": self.make_encoding(
+                config, config.position, config.decoder_layers, True, source + target, both, original=sum(original)
+            )
         }
 
     @nn.nowrap

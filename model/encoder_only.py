@@ -78,8 +78,12 @@ class EncoderOnly(AttentionModel):
 
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:
-        config, (source, _, allowed) = self.config, self.lengths
-        return {"encoder": self.make_encoding(config, config.position, config.encoder_layers, False, source, allowed)}
+        config, (source, _, allowed, original) = self.config, self.lengths
+        return {
+            "encoder": self.make_encoding(
+                config, config.position, config.encoder_layers, False, source, allowed, original=original[0]
+            )
+        }
 
     @nn.nowrap
     def max_lengths(self) -> tuple[float, float, float]:

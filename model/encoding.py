@@ -17,6 +17,16 @@ Own = tuple[type, ...]
 _LARGEST_COUNT = 1_000_000
 
 
+class NeedsCausalMask(UserError):
+    """An encoder was given an encoding that only a decoder can use."""
+
+    def __init__(self, spec: str, setting: str = "model.position") -> None:
+        super().__init__(
+            f"The positional encoding {spec} needs a causal mask, which an encoder lacks. "
+            f"Give the encoder another, as in --config.{setting}=rope."
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class Encoding:
     """A stack's positional encoding, checked and ready to be built."""
@@ -43,24 +53,21 @@ def make_encoding(spec: str, site: Site, own: Own = ()) -> Encoding:
     if inner:
         return Encoding(inner.position, made, max_length)
     if made.causal_only and not site.causal:
-        raise UserError(
-            f"The positional encoding {spec} needs a causal mask, which an encoder lacks. "
-            "Give the encoder another, as in --config.model.encoder_position=rope."
-        )
+        raise NeedsCausalMask(spec)
     return Encoding(made, None, max_length)
 
 
 def parse(spec: str, own: Own = ()) -> tuple[Any, dict[str, Any]]:
     """The class that `spec` names, and its settings in their declared types."""
     outer, wraps, inner = spec.partition(":of=")
-    name, *assignments = outer.split(":")
+    name, *given = outer.split(":")
     table = POSITIONS | IMAGE_POSITIONS | {each: kind for kind in own for each in names_of(kind)}
     if name not in table:
         raise unknown("positional encoding", name, table)
     inherited = {field.name for field in dataclasses.fields(Position)}
     fields = {field.name: field for field in dataclasses.fields(table[name]) if field.name not in inherited}
     settings = {}
-    for assignment in assignments + ([f"of={inner}"] if wraps else []):
+    for assignment in given + ([f"of={inner}"] if wraps else []):
         key, _, text = assignment.partition("=")
         if key not in fields:
             raise unknown(f"setting of {name}:", key, fields)
@@ -72,6 +79,22 @@ def parse(spec: str, own: Own = ()) -> tuple[Any, dict[str, Any]]:
         if kind is int and table[name] not in own and not 0 <= settings[key] <= _LARGEST_COUNT:
             raise UserError(f"{name}:{key} must be from 0 to {_LARGEST_COUNT:,}; got {text}.")
     return table[name], settings
+
+
+def assignments(spec: str) -> dict[str, str]:
+    """The settings that `spec` gives, as text. Those of an encoding that it wraps are among them."""
+    return dict(part.split("=", 1) for part in spec.split(":") if "=" in part)
+
+
+def with_room_for(spec: str, positions: int, own: Own = ()) -> str | None:
+    """`spec`, changed to represent so many positions. None if it has no setting for that."""
+    kind, settings = parse(spec, own)
+    if not kind.length_setting:
+        return None
+    inner = settings.pop("of", None)
+    settings[kind.length_setting] = max(positions, settings.get(kind.length_setting, 0))
+    settings |= {"of": inner} if inner else {}  # It must come last.
+    return ":".join([spec.partition(":")[0], *(f"{key}={value}" for key, value in settings.items())])
 
 
 def names_of(kind: type) -> tuple[str, str]:

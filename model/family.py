@@ -19,6 +19,8 @@ class Lengths(NamedTuple):
     source: int  # 0 if the task has no source.
     target: int
     allowed: int
+    # The source and target that a parent was trained on, if this run stretches the parent's positions.
+    original: tuple[int, int] = (0, 0)
 
 
 class Family(nn.Module):

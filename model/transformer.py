@@ -44,11 +44,15 @@ class Transformer(WithDecoder):
 
     @nn.nowrap
     def encodings(self) -> dict[str, Encoding]:
-        config, (source, target, allowed) = self.config, self.lengths
+        config, (source, target, allowed, original) = self.config, self.lengths
         encoders = config.encoder_position or config.position
         return {
-            "decoder": self.make_encoding(config, config.position, config.decoder_layers, True, target, allowed),
-            "encoder": self.make_encoding(config, encoders, config.encoder_layers, False, source, allowed),
+            "decoder": self.make_encoding(
+                config, config.position, config.decoder_layers, True, target, allowed, original=original[1]
+            ),
+            "encoder": self.make_encoding(
+                config, encoders, config.encoder_layers, False, source, allowed, original=original[0]
+            ),
         }
 
     @nn.nowrap

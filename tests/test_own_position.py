@@ -72,10 +72,13 @@ def test_with_trust_it_runs_from_the_run_directory(moved_run, trace):
 def test_resuming_allows_new_settings_and_comments_but_not_new_code(moved_run, settings, tmp_path):
     workdir, file = shutil.copytree(moved_run, tmp_path / "run"), tmp_path / "slopes.py"
     file.write_text(TRACE + EXAMPLE.replace("-jnp.exp", "-2 * jnp.exp"))
-    with pytest.raises(UserError, match=r"model\.position_file does not hold what it did"):
+    with pytest.raises(UserError, match="stale: the model or its loss computes something else"):
         attnlab.train(attnlab.make_config(file, settings), workdir)
     file.write_text(
-        "# A comment.\n" + TRACE + EXAMPLE.replace('{"model.position"', '{"train.log_every": 1, "model.position"')
+        "# A comment.\n"
+        + TRACE
+        + EXAMPLE.replace('{"model.position"', '{"train.log_every": 1, "model.position"')
+        + "\n\nclass Unrelated(attnlab.Position):\n    pass\n"
     )
     attnlab.train(attnlab.make_config(file, settings), workdir)
     longer = attnlab.make_config(workdir / "config.json", {"train.steps": 6}, trust_code=True)

@@ -55,5 +55,5 @@ def test_a_stored_sweep_is_reported_again_without_training(tmp_path, monkeypatch
     before = {path: path.read_bytes() for path in Path("sweep").glob("runs/*/metrics.jsonl")}
     recorded = sorted(RunDirectory(path.parent).scores()["test"]["loss"] for path in before)
     report = attnlab.sweep("sweep/sweep.json", "sweep")
-    assert sorted(run["loss"] for run in report.runs) == recorded
+    assert sorted(run["loss"] for run in report.runs) == pytest.approx(recorded, rel=1e-6)
     assert {path: path.read_bytes() for path in Path("sweep").glob("runs/*/metrics.jsonl")} == before

@@ -18,6 +18,8 @@ from absl import flags
 import attnlab
 from attnlab.cli import command, trained
 from attnlab.cli.score_table import score_table
+from attnlab.messages import say
+from attnlab.storage import user_path
 from configs.errors import UserError
 from configs.fields import parse_lengths
 
@@ -44,52 +46,48 @@ def main() -> None:
         lengths = parse_lengths(parsed.lengths or ())
         if parsed.plot and not lengths:
             raise UserError("--plot needs --lengths.")
-        plot, position_plot = (_figure_path(parsed, flag) for flag in ("plot", "position_plot"))
-        is_leader, run = command.join_cluster(parsed), trained.load(parsed)
-        output = _output_path(parsed.output, parsed.data, run) if parsed.output else None
+        paths = _output_paths(parsed)
+        is_leader = command.join_cluster(parsed)
+        run = trained.load(parsed)
+        from attnlab.cli.outputs import check_outputs
+
+        if "output" in paths and not run.task.has_outputs:
+            raise UserError(f"--output writes predictions, and scoring task={run.config.task} makes none.")
+        check_outputs(paths, run, data=[] if parsed.data in ("valid", "test") else [parsed.data])
         reading = {"columns": parsed.columns, "encoding": parsed.encoding}
-        views = run.positions(parsed.data, **reading) if position_plot else None
+        views = run.positions(parsed.data, **reading) if "position_plot" in paths else None
         scores, outputs = run.evaluate(parsed.data, lengths=lengths, **reading)
         if not is_leader:
             return
-        from attnlab.messages import say
-
         print(json.dumps(scores) if parsed.json else score_table({parsed.data: scores}))
-        if output:
-            output.write_text(
-                "".join(f"{trained.one_line(run, each)}\n" for each in outputs), encoding="utf-8", newline="\n"
-            )
-        if position_plot and views:
-            attnlab.draw_positions({run.config.model.position: views}, position_plot)
-            say(f"Drew {position_plot}")
-        if lengths and (plot or not parsed.ensemble):  # An ensemble has no directory of its own.
-            from attnlab.plots.curves import draw_lengths
-
-            draw_lengths(scores, plot := plot or run.directory.path / "lengths.png")
-            say(f"Drew {plot}")
+        if "output" in paths:
+            lines = "".join(f"{trained.one_line(run, output)}\n" for output in outputs)
+            paths["output"].write_text(lines, encoding="utf-8", newline="\n")
+        if views:
+            attnlab.draw_positions({run.config.model.position: views}, paths["position_plot"])
+            say(f"Drew {paths['position_plot']}")
+        if "plot" in paths:
+            _draw_lengths(scores, paths["plot"])
+        elif lengths and not parsed.ensemble:  # An ensemble has no directory of its own.
+            try:
+                _draw_lengths(scores, run.directory.path / "lengths.png")
+            except OSError as error:  # The scores are the result, and a run may be another's or read-only.
+                say(f"Cannot draw in {run.directory.path}: {error.strerror}. To draw elsewhere, give --plot.")
 
     command.run(evaluate, parsed, __doc__)
 
 
-def _figure_path(parsed: flags.FlagValues, flag: str) -> Path | None:
-    path = Path(name).expanduser() if (name := parsed[flag].value) else None
-    if path and (path.suffix.lower() not in (".png", ".pdf", ".svg") or not path.parent.is_dir()):
-        raise UserError(f"--{flag} needs a name that ends in .png, .pdf or .svg, in a folder that exists.")
-    return path
+def _output_paths(parsed: flags.FlagValues) -> dict[str, Path]:
+    """By flag, for those that are given."""
+    paths = {flag: user_path(name) for flag in ("output", "plot", "position_plot") if (name := parsed[flag].value)}
+    for flag, path in paths.items():
+        if flag != "output" and (path.suffix.lower() not in (".png", ".pdf", ".svg") or not path.parent.is_dir()):
+            raise UserError(f"--{flag} needs a name that ends in .png, .pdf or .svg, in a folder that exists.")
+    return paths
 
 
-def _output_path(name: str, data: str, run: Any) -> Path:
-    """Refuses, before any decoding, a file that cannot be written or that the scores depend on."""
-    from attnlab.data.sources import files_behind
-    from attnlab.runs.directory import RUN_FILES
+def _draw_lengths(scores: dict[str, Any], path: Path) -> None:
+    from attnlab.plots.curves import draw_lengths
 
-    path = Path(name).expanduser()
-    if not run.task.has_outputs:
-        raise UserError(f"--output writes predictions, and scoring task={run.config.task} makes none.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise UserError(f"--output: cannot write a file at {path}.")
-    inputs = [directory.path / file for directory in run.directories for file in RUN_FILES]
-    inputs += () if data in ("valid", "test") else files_behind(data)
-    if path.exists() and any(file.exists() and file.samefile(path) for file in inputs):
-        raise UserError(f"--output would overwrite {path}, which is an input.")
-    return path
+    draw_lengths(scores, path)
+    say(f"Drew {path}")

@@ -12,7 +12,6 @@ Each may also be written --config.decode.NAME.
 
 import itertools
 import json
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +21,8 @@ from absl import flags
 
 from attnlab.cli import command, trained
 from attnlab.data.lines import decode_lines
+from attnlab.messages import say
+from attnlab.storage import user_path
 from configs.errors import UserError
 
 # JSON lets these stand, but a reader or a terminal may obey them.
@@ -80,14 +81,16 @@ def _shown(parsed: flags.FlagValues, run: Any, output: str) -> str:
 def _show_attention(parsed: flags.FlagValues, lines: list[str]) -> None:
     if len(lines) > _MOST_SHOWN:
         raise UserError(f"--attention shows at most {_MOST_SHOWN} lines.")
-    from attnlab.messages import say
+    from attnlab.cli.outputs import check_outputs
     from attnlab.plots import attention, attention_page
+    from attnlab.tasks.media import MediaTask
 
-    path, found = Path(parsed.attention).expanduser(), []
+    path, found = user_path(parsed.attention), []
     attention.check_request(path, parsed.heads, sum(map(bool, map(str.strip, lines))) or len(lines))
-    if os.path.realpath(path) in (os.path.realpath(line.strip().replace("\0", "")) for line in lines):
-        raise UserError(f"--attention would overwrite {path}, which is an input.")
     run = trained.load(parsed)
+    # A line may be the path of a clip or an image.
+    listed = [user_path(line.strip()) for line in lines if isinstance(run.task, MediaTask) and line.strip()]
+    check_outputs({"attention": path}, run, read=[Path("/dev/stdin"), *listed])
     for each in run.attentions(lines, parsed.by):
         found.append(each)
         attention_page.check_size(found)

@@ -18,12 +18,24 @@ from typing import Any
 from absl import flags
 
 from attnlab.cli import command
+from attnlab.storage import user_path
 from attnlab.sweep_files import SWEEP_FILE, make_sweep
 from configs.axes import SETTINGS
 from configs.errors import UserError
 from configs.studies import STUDIES
 
-_TRAINING_ONLY = ("config", "init_from", "over", "seeds", "trials", "workers", "group_size", "slurm", "dry_run")
+_TRAINING_ONLY = (
+    "config",
+    "init_from",
+    "over",
+    "seeds",
+    "trials",
+    "workers",
+    "group_size",
+    "slurm",
+    "dry_run",
+    "retrain",
+)
 
 
 def main() -> None:
@@ -36,7 +48,8 @@ def main() -> None:
     def sweep() -> None:
         workdir = command.required(parsed, "workdir")
         program = Path(sys.argv[0]).name
-        typed = shlex.join([*["python"] * program.endswith(".py"), program, *sys.argv[1:]])
+        launcher = ["python", program] if program.endswith(".py") else [program]
+        typed = shlex.join([*launcher, *(word for word in sys.argv[1:] if word != "--retrain")])
         analysis = {name: parsed[name].value for name in ("tune", "baseline", "metric", "lengths")}
         report = (_report_on_runs if parsed.runs is not None else _sweep)(parsed, workdir, analysis, typed)
         if report is None:
@@ -53,7 +66,7 @@ def main() -> None:
 
 
 def _sweep(parsed: flags.FlagValues, workdir: str, analysis: dict[str, Any], typed: str) -> Any:
-    stored = Path(workdir, SWEEP_FILE).expanduser()
+    stored = user_path(workdir) / SWEEP_FILE
     described = make_sweep(
         stored if stored.is_file() and not parsed.config else command.required(parsed, "config"),
         command.given(parsed, "config."),
@@ -73,8 +86,8 @@ def _sweep(parsed: flags.FlagValues, workdir: str, analysis: dict[str, Any], typ
         slurm = {key: int(x) if x.isdecimal() else x for key, x in _assignments("slurm", parsed.slurm).items()}
     resources = Resources(parsed.workers, parsed.group_size, slurm)
     if not parsed.dry_run:
-        return run_sweep(described, workdir, resources, typed if parsed.config else "")
-    runs = plan_sweep(described, workdir, resources)
+        return run_sweep(described, workdir, resources, typed if parsed.config else "", parsed.retrain)
+    runs = plan_sweep(described, workdir, resources, parsed.retrain)
     print(json.dumps({"runs": runs}) if parsed.json else cost_table(runs))
     if described.trials and not parsed.json:
         seeds = len(described.seed_values) - 1
@@ -87,8 +100,9 @@ def _report_on_runs(parsed: flags.FlagValues, workdir: str, analysis: dict[str, 
     if stray := given + [f"config.{path}" for path in command.given(parsed, "config.")]:
         raise UserError(f"--runs reports on runs that exist, so --{stray[0]} does not apply.")
     from attnlab.experiments.existing import report
+    from attnlab.runs.finding import between_commas
 
-    names = [name for each in parsed.runs for name in ([each] if Path(each).exists() else each.split(","))]
+    names = [name for given in parsed.runs for name in between_commas(given)]
     return report(names, workdir, trust_code=parsed.trust_code, command=typed, **analysis)
 
 
@@ -146,6 +160,7 @@ def _define_flags() -> flags.FlagValues:
         (flags.DEFINE_integer, "workers", 0, "Processes that share the GPUs or the cores; 0 suits the machine."),
         (flags.DEFINE_integer, "group_size", 0, "The most runs on one member axis; 0 suits the device and the model."),
         (flags.DEFINE_multi_string, "slurm", None, "Submit to Slurm. Repeat it for each NAME=VALUE: partition=gpu."),
+        (flags.DEFINE_bool, "retrain", False, "Train stale runs again, and keep the old ones under stale/."),
         (flags.DEFINE_bool, "dry_run", False, "Check every run and print its cost. Train nothing."),
         (flags.DEFINE_bool, "json", False, "Print the result as one JSON object."),
     ]

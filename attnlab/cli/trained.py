@@ -19,7 +19,7 @@ def define_flags() -> flags.FlagValues:
     parsed = flags.FlagValues()
     flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=parsed)
     ensemble = "In place of --workdir: runs or patterns between commas, or a sweep's directory, to use as one model."
-    flags.DEFINE_list("ensemble", None, ensemble, flag_values=parsed)
+    flags.DEFINE_string("ensemble", None, ensemble, flag_values=parsed)
     flags.DEFINE_string("variant", None, "The variant whose seeds --ensemble takes from a sweep.", flag_values=parsed)
     command.define_checkpoint(parsed)
     flags.DEFINE_string("encoding", "utf-8", "The character encoding of the input.", flag_values=parsed)
@@ -44,7 +44,9 @@ def load(parsed: flags.FlagValues) -> Any:
         return attnlab.load(workdir, parsed.checkpoint, **options)
     if parsed.workdir or not parsed.ensemble:
         raise UserError("Give --workdir for one run, or --ensemble, with any --variant, for several.")
-    return attnlab.ensemble(parsed.ensemble, parsed.checkpoint, variant=parsed.variant, **options)
+    from attnlab.runs.finding import between_commas
+
+    return attnlab.ensemble(between_commas(parsed.ensemble), parsed.checkpoint, variant=parsed.variant, **options)
 
 
 def one_line(run: Any, output: str) -> str:

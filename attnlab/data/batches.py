@@ -48,8 +48,10 @@ class Epochs:
 
     def take(self, batch: int, size: int) -> Iterator[tuple[int, np.ndarray]]:
         """The numbers in a batch, by the epoch that they belong to."""
-        epochs, places = np.divmod(np.arange(batch * size, (batch + 1) * size), self._count)
-        return ((epoch, self._order(epoch)[places[epochs == epoch]]) for epoch in range(epochs[0], epochs[-1] + 1))
+        first, last = batch * size, (batch + 1) * size
+        for epoch in range(first // self._count, (last - 1) // self._count + 1):
+            start = epoch * self._count
+            yield epoch, self._order(epoch)[max(first - start, 0) : last - start]
 
 
 class PackedBatches(Batches):

@@ -16,14 +16,12 @@ from attnlab.data.token_arrays import TokenArray
 from attnlab.data.tokenizer_training import TRAINERS, Form
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
-from attnlab.storage import cached, file_digest, write_text
+from attnlab.storage import cached, file_digest, user_path, write_text
 from configs.data import DataConfig
 from configs.errors import UserError
 from configs.fields import Role
 from configs.paths import values
 
-# Part of every cache key. Raise it whenever the same files and settings would be prepared differently.
-_VERSION = 3
 # BPE's trainer holds every distinct word, at about a kilobyte each. This much text keeps it near 1 GB.
 _TOKENIZER_CHARACTERS = 50_000_000
 # No real token is this long, so text past this many characters for each allowed token need not be tokenised.
@@ -50,7 +48,7 @@ class Corpus:
 def cache_key(data: DataConfig, sources: Mapping[str, Any]) -> list[Any]:
     """Changes with every setting and every byte that preparation reads, the tokeniser aside."""
     files = {split: [source.name, *map(file_digest, source.files)] for split, source in sources.items()}
-    return [_VERSION, type(data).__name__, values(data, Role.DATA), files]
+    return [type(data).__name__, values(data, Role.DATA), files]
 
 
 def splits_to_hold_out(sources: Mapping[str, Any]) -> list[str]:
@@ -60,7 +58,7 @@ def splits_to_hold_out(sources: Mapping[str, Any]) -> list[str]:
 def tokenizer_fingerprint(data: DataConfig) -> str:
     if data.tokenizer in TRAINERS:
         return data.tokenizer
-    path = Path(data.tokenizer).expanduser()
+    path = user_path(data.tokenizer)
     if not path.is_file():
         raise UserError(f"data.tokenizer must be {', '.join(TRAINERS)} or a tokenizer.json. No such file: {path}")
     return file_digest(path)
@@ -78,7 +76,7 @@ def find_vocabulary(
     def file() -> Path:
         if data.tokenizer in TRAINERS:
             return cached("tokenizers", [key, data.tokenizer], train) / "tokenizer.json"
-        return Path(data.tokenizer).expanduser()
+        return user_path(data.tokenizer)
 
     added = [token.strip() for token in data.added_tokens.split(",") if token.strip()]
     return (inherited or Vocabulary.adopt(file())).extended(added)
@@ -150,7 +148,7 @@ def stored(kind: str, key: Any, parts: Callable[[], Iterable[Sequence[TokenArray
         tokens = np.memmap(index_file.with_suffix(".tokens"), like.dtype, "r") if lengths.any() else like
         return TokenArray(np.asarray(tokens).reshape(int(lengths.sum()), *like.shape[1:]), lengths)
 
-    return tuple(map(mapped, sorted(cached(kind, [_VERSION, key], write).glob("*.npz"))))
+    return tuple(map(mapped, sorted(cached(kind, key, write).glob("*.npz"))))
 
 
 def listing(counts: Mapping[str, int]) -> str:

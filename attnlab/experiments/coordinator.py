@@ -1,9 +1,10 @@
-"""Getting a sweep's runs planned, grouped, trained and scored by a pool of workers."""
+"""Getting a sweep's runs planned, checked, grouped, trained and scored by a pool of workers."""
 
 import collections
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from attnlab.experiments import progress
@@ -13,7 +14,8 @@ from attnlab.experiments.results import Result, by_variant, choose
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.experiments.worker import Job, group_size
 from attnlab.messages import say
-from attnlab.runs.directory import RunDirectory
+from attnlab.runs.computation import has_same_code
+from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.views import PositionView
 from attnlab.storage import read_json
 from configs.errors import UserError
@@ -45,6 +47,7 @@ class Coordinator:
     def __init__(self, directory: SweepDirectory, resources: Resources, parallel_runs: int) -> None:
         self._directory, self._resources, self._parallel_runs = directory, resources, parallel_runs
         self._crashes: dict[Any, str] = {}  # By a run's path. They are not stored, so the next launch tries again.
+        self._rescored: dict[Path, tuple[Metrics, str]] = {}  # Today's validation scores, and how they differ.
         self._pool: Any = None
         if resources.slurm is not None:
             from attnlab.experiments.slurm import SlurmPool
@@ -68,6 +71,35 @@ class Coordinator:
             planner.close()
         self._pool = LocalPool(plan, self._parallel_runs, self._resources.workers, self._directory.path / "logs")
         return plan["runs"]
+
+    def find_stale(
+        self, runs: Sequence[Placed], plans: Sequence[Mapping[str, Any]], on_planner: bool = False
+    ) -> dict[int, list[str]]:
+        """Why each stale run is so, by its index. Workers replay those whose plans do not say, or else the planner."""
+        verdicts = {index: plan["verdict"] for index, plan in enumerate(plans)}
+        unknown = collections.defaultdict(list)
+        for index, plan in enumerate(plans):
+            if plan["verdict"] is None:
+                unknown[plan["program"]].append(index)
+        verdicts |= self._replay("check", runs, list(unknown.values()), on_planner)
+        return self._stale_among(runs, verdicts)
+
+    def find_stale_stored(self, runs: Sequence[Placed]) -> dict[int, list[str]]:
+        """The same, for runs that are only reported on."""
+        unknown = collections.defaultdict(list)
+        for index, (point, directory) in enumerate(runs):
+            if point.config.train.init_from or not has_same_code(directory, point.config):
+                unknown[point.variant].append(index)
+        return self._stale_among(runs, self._replay("check_stored", runs, list(unknown.values()), on_planner=False))
+
+    def rescoring_notes(self, results: Sequence[Result]) -> list[str]:
+        """For the report: the runs that today's code trains alike but scores differently."""
+        return [
+            f"{result.point}: today's code scores it differently from the code that trained it: "
+            f"{self._rescored[result.directory.path][1]}. This report has today's scores."
+            for result in results
+            if result.directory.path in self._rescored
+        ]
 
     def wait_for_earlier_jobs(self) -> None:
         if self._resources.slurm is not None:
@@ -100,6 +132,7 @@ class Coordinator:
         ]
         for index in (index for group in groups for index in group):
             runs[index][1].forget_scores()  # Any that it has are of other settings.
+            self._rescored.pop(runs[index][1].path, None)
         with progress.showing(runs, metric) as tick:
             answers = self._pool.run(jobs, tick)
         for group, answer in zip(groups, answers, strict=True):
@@ -108,7 +141,13 @@ class Coordinator:
                 self._crashes |= {runs[index][1].path: answer["error"] for index in group}
 
     def results(self, runs: Sequence[Placed]) -> list[Result]:
-        return [Result.read(point, directory, self._crashes.get(directory.path, "")) for point, directory in runs]
+        results = [Result.read(point, directory, self._crashes.get(directory.path, "")) for point, directory in runs]
+        return [
+            dataclasses.replace(result, valid=self._rescored[result.directory.path][0])
+            if result.valid and result.directory.path in self._rescored
+            else result
+            for result in results
+        ]
 
     def score(self, results: Sequence[Result], metric: str, lengths: Sequence[int]) -> list[Result]:
         """The same results, with test scores for the runs that are chosen on validation, and for no others."""
@@ -155,6 +194,30 @@ class Coordinator:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
+
+    def _replay(self, kind: str, runs: Sequence[Placed], groups: list[list[int]], on_planner: bool) -> dict[int, Any]:
+        """The verdict on each run of `groups`, by its index. Each group is one job of this `kind`."""
+        if not groups:
+            return {}
+        say(f"The code, its libraries or a parent may have changed. Replaying {sum(map(len, groups)):,} runs.")
+        jobs = [("", {"kind": kind, "runs": [_order(*runs[index]) for index in group]}) for group in groups]
+        pool = self._scoring_pool(len(jobs))
+        answers = [pool.ask(job) for _, job in jobs] if on_planner else pool.run(jobs, lambda: None)
+        return {
+            index: verdict
+            for group, answer in zip(groups, answers, strict=True)
+            for index, verdict in zip(group, _value(answer), strict=True)
+        }
+
+    def _stale_among(self, runs: Sequence[Placed], verdicts: Mapping[int, Any]) -> dict[int, list[str]]:
+        """A verdict is the three fields of `attnlab.training.staleness.Verdict`."""
+        stale = {}
+        for index, (reasons, valid, change) in sorted(verdicts.items()):
+            if reasons:
+                stale[index] = reasons
+            elif valid:
+                self._rescored[runs[index][1].path] = valid, change
+        return stale
 
     def _scoring_pool(self, jobs: int) -> Any:
         if not self._pool:  # Nothing was planned, because the runs are another's.

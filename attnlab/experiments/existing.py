@@ -1,15 +1,18 @@
 """A sweep's report on runs that were trained in any way. What was swept is whatever differs between them."""
 
 import contextlib
+import dataclasses
 import os
 import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from attnlab.experiments.comparison import compare
 from attnlab.experiments.coordinator import Coordinator, Resources
 from attnlab.experiments.report import Report, write_report
-from attnlab.experiments.results import Result, default_metric
+from attnlab.experiments.results import default_metric
+from attnlab.experiments.stale_runs import stale_error
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.finding import Names, find_runs, listed
@@ -17,7 +20,7 @@ from attnlab.runs.resume import resolve
 from configs.axes import is_usually_tuned
 from configs.errors import UserError, unknown
 from configs.fields import parse_lengths
-from configs.paths import override, values
+from configs.paths import override, values, with_own_code
 from configs.schema import Config
 from configs.sweeps import Point, Variant, check_metric
 
@@ -47,7 +50,10 @@ def report(
     trust_code: bool = False,
     command: str = "",
 ) -> Report:
-    """Compares run directories, given as paths, patterns or the directories that hold them. They are only read."""
+    """Compares run directories, given as paths, patterns or the directories that hold them. They are only read.
+
+    Stale runs are refused, and so are runs of one variant whose copies of the user's code compute different things.
+    """
     names = listed(runs)
     directories = find_runs(names, "--runs")
     configs = [directory.usable_config(trust_code) for directory in directories]
@@ -56,7 +62,7 @@ def report(
     check_metric(metric or "", configs[0])
     configs[0].check_lengths(lengths)
     metric, paths = metric or default_metric(configs), _differing(configs, directories)
-    points = _points(configs, directories, paths, tune)
+    points = _with_one_code(_points(configs, directories, paths, tune))
     if baseline and baseline not in (labels := {str(point.variant) for point in points}):
         raise unknown("baseline", baseline, sorted(labels))
 
@@ -65,9 +71,13 @@ def report(
         raise UserError(f"{target.path} holds a sweep, whose report this would replace. Choose another --workdir.")
     with target.locked(), contextlib.closing(Coordinator(target, Resources(), 1)) as coordinator:
         target.update(runs=names)
-        results = [Result.read(*run) for run in zip(points, directories, strict=True)]
-        comparison = compare(
-            coordinator.score(results, metric, parse_lengths(lengths or ())), paths, metric, baseline or ""
+        placed = list(zip(points, directories, strict=True))
+        if stale := coordinator.find_stale_stored(placed):
+            raise stale_error(placed, stale, "Leave them out of --runs, or train them again.")
+        results = coordinator.score(coordinator.results(placed), metric, parse_lengths(lengths or ()))
+        comparison = compare(results, paths, metric, baseline or "")
+        comparison = dataclasses.replace(
+            comparison, warnings=comparison.warnings + coordinator.rescoring_notes(results)
         )
         flags = {"runs": names, "workdir": [os.fspath(workdir)], "tune": tune, "lengths": lengths, "metric": [metric]}
         flags["baseline"] = [comparison.baseline]
@@ -78,10 +88,25 @@ def report(
 
 def _differing(configs: Sequence[Config], directories: Sequence[RunDirectory]) -> list[str]:
     """Data counts by what it holds. A setting that only follows from others, or that some runs lack, is left out."""
-    rows = [values(config) | run.manifest()["data"]["fingerprints"] for config, run in zip(configs, directories)]  # noqa: B905
+    rows = [values(config) | run.fingerprints() for config, run in zip(configs, directories)]  # noqa: B905
     paths = dict.fromkeys(path for row in rows for path in row if path not in _INCIDENTAL)
     differing = [path for path in paths if len({row[path] for row in rows if path in row}) > 1]
     return [path for path in differing if not all(_is_derived(path, config) for config in configs)]
+
+
+def _with_one_code(points: Sequence[Point]) -> list[Point]:
+    """Each run has its own copy of the user's code. The newest among a variant's runs stands for today's."""
+    copies: dict[Variant, list[Path]] = {}
+    for point in points:
+        if point.config.model.own_code:
+            copies.setdefault(point.variant, []).append(Path(point.config.model.own_code))
+    newest = {variant: max(paths, key=lambda path: path.stat().st_mtime_ns) for variant, paths in copies.items()}
+    return [
+        point._replace(config=with_own_code(point.config, str(newest[point.variant])))
+        if point.variant in newest
+        else point
+        for point in points
+    ]
 
 
 def _is_derived(path: str, config: Config) -> bool:

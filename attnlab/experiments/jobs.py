@@ -1,4 +1,4 @@
-"""What a worker process does for a sweep: plan, train or score some runs. Jobs and their answers are JSON."""
+"""What a worker process does for a sweep: plan, check, train or score some runs. Jobs and their answers are JSON."""
 
 import collections
 import concurrent.futures
@@ -17,13 +17,14 @@ from attnlab.messages import say
 from attnlab.plots.curves import draw_loss_curve
 from attnlab.runs import resume
 from attnlab.runs.directory import RunDirectory
-from attnlab.runs.run import Run, make_task
+from attnlab.runs.run import Run
 from attnlab.storage import digest, write_json, write_text
 from attnlab.training.cost import Cost, estimate_cost
 from attnlab.training.counting import Counting
-from attnlab.training.launch import Launch, check_launch, preparing_once
+from attnlab.training.launch import Launch, check_launch
 from attnlab.training.loop import train_group
 from attnlab.training.program import Program, make_program, program_key
+from attnlab.training.staleness import Checker, Verdict
 from configs.errors import UserError
 from configs.fields import Role
 from configs.paths import from_dict, values
@@ -38,7 +39,7 @@ _MEMORY_SHARE = 0.8
 class Jobs:
     def __init__(self) -> None:
         devices.configure()
-        self._prepare = preparing_once()
+        self._checker = Checker()
         self._programs: dict[tuple[str, int], Program | Counting] = {}
         self._costs: dict[str, Cost] = {}
         self._has_described_data = False
@@ -62,11 +63,20 @@ class Jobs:
                     "program": digest(program_key(launch)),
                     "group": digest(_group_key(launch)),
                     "is_over": _is_over(launch),
+                    "verdict": self._checker.known_verdict(launch),
                     "step_flops": cost.step_flops,
                     **cost.of_run(launch.config.train.steps),
                 }
             )
         return {"runs": planned, "platform": jax.default_backend(), "devices": jax.local_device_count()}
+
+    def check(self, runs: list[Order]) -> list[Verdict]:
+        """Replays runs of this sweep, to see whether they are stale."""
+        return [self._checker.verdict(self._launch(run, here=False)) for run in runs]
+
+    def check_stored(self, runs: list[Order]) -> list[Verdict]:
+        """The same, for runs that are only reported on."""
+        return [self._checker.verdict_of_stored(from_dict(run["config"]), RunDirectory(run["workdir"])) for run in runs]
 
     def train(self, runs: list[Order], then: list[Order]) -> None:
         """Trains `runs` together, as far as their steps and the memory allow, and meanwhile compiles for `then`."""
@@ -77,13 +87,9 @@ class Jobs:
 
     def score(self, runs: list[Order], lengths: list[int]) -> None:
         """Writes the test scores of each run, all of one variant, to its `scores` file."""
-        tasks = {}
         for order in runs:
             config, directory = from_dict(order["config"]), RunDirectory(order["workdir"])
-            key = (repr(values(config, Role.COMPILE, Role.DATA, Role.FILE)), config.decode, directory.vocabulary())
-            if key not in tasks:
-                tasks[key] = make_task(directory, config)
-            run = Run(directory, "final", tasks[key].for_member(config))
+            run = Run(directory, "final", self._checker.make_task(directory, config))
             split = "test" if directory.examples("test") else "valid"
             scores = run.task.evaluate(run.params, run.examples(split), lengths, resample=True).scores
             write_json(Path(order["scores"]), {"split": split, "step": run.steps[-1]} | scores)
@@ -91,7 +97,7 @@ class Jobs:
     def positions(self, runs: list[Order]) -> None:
         for order in runs:
             directory = RunDirectory(order["workdir"])
-            views = Run(directory, "final", make_task(directory, from_dict(order["config"]))).positions()
+            views = Run(directory, "final", self._checker.make_task(directory, from_dict(order["config"]))).positions()
             plain = {stack: view._asdict() for stack, view in views.items()}
             write_text(Path(order["file"]), json.dumps(plain, default=lambda x: x.astype(float).round(4).tolist()))
 
@@ -100,6 +106,7 @@ class Jobs:
         groups = collections.defaultdict(list)
         for run in runs:
             if not _is_over(launch := self._launch(run)):
+                self._checker.require_current(launch)  # A job may have waited in a queue while the code changed.
                 groups[_group_key(launch)].append((run, launch))
         for group in groups.values():
             size = self._fitting(group[0][1], min(most, len(group)))
@@ -137,7 +144,7 @@ class Jobs:
             program.compile(launch.step, launch.config.train.steps)
 
     def _launch(self, run: Order, here: bool = True) -> Launch:
-        return check_launch(from_dict(run["config"]), RunDirectory(run["workdir"]), self._prepare, here)
+        return check_launch(from_dict(run["config"]), RunDirectory(run["workdir"]), self._checker.prepare, here)
 
     def _program(self, launch: Launch, members: int) -> Program | Counting:
         key = program_key(launch), members

@@ -11,10 +11,11 @@ from attnlab.plots.curves import draw_loss_curve
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.run import Run
 from attnlab.training.cost import estimate_cost
-from attnlab.training.launch import check_launch
+from attnlab.training.launch import Launch, check_launch
 from attnlab.training.loop import Diverged, train_group
 from attnlab.training.member import Member
 from attnlab.training.program import make_program
+from attnlab.training.staleness import Checker
 from configs.schema import Config
 
 
@@ -27,7 +28,7 @@ def train(config: Config, workdir: str | os.PathLike[str], *, profile: bool = Fa
     directory = RunDirectory(workdir)
     directory.check_ownership()
     with directory.locked() if cluster.is_leader() else contextlib.nullcontext():
-        launch = check_launch(config, directory)
+        launch = _checked(config, directory)
         [member] = train_group(make_program(launch), [launch], draw_loss_curve, profile=profile)
         if member.diverged:
             raise Diverged(member.diverged)
@@ -56,8 +57,15 @@ def dry_run(config: Config, workdir: str | os.PathLike[str] | None) -> dict[str,
     """Checks all that `train` would, and gives the run's cost. Only the cache of prepared data is written."""
     devices.configure(config)
     with tempfile.TemporaryDirectory() as empty:
-        launch = check_launch(config, RunDirectory(workdir or empty))
+        launch = _checked(config, RunDirectory(workdir or empty))
     program = make_program(launch)
     cost = estimate_cost(program)
     say(program.describe())
     return cost.of_run(launch.config.train.steps)
+
+
+def _checked(config: Config, directory: RunDirectory) -> Launch:
+    checker = Checker()
+    launch = check_launch(config, directory, checker.prepare)
+    checker.require_current(launch)
+    return launch

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -9,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from attnlab.experiments.results import Result
+from attnlab.runs.computation import present_stamp
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.resume import resolve
-from attnlab.storage import digest, is_unused, locked, write_json
+from attnlab.storage import digest, is_unused, locked, user_path, write_json
 from attnlab.sweep_files import FORMAT_VERSION, SWEEP_FILE, read_sweep_file
 from configs.axes import SETTINGS
 from configs.errors import UserError
@@ -25,7 +27,7 @@ _LONGEST_NAME = 80
 
 class SweepDirectory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = user_path(path).resolve()
         if not (self.path / SWEEP_FILE).is_file() and not is_unused(self.path, SWEEP_FILE):
             raise UserError(f"{self.path} is neither an empty directory nor a sweep. Choose another --workdir.")
 
@@ -51,6 +53,14 @@ class SweepDirectory:
         # The digest parts names that differ only in case, in punctuation or in what was cut off.
         return RunDirectory(self.path / "runs" / f"{readable[-_LONGEST_NAME:]}-{digest(swept)[:8]}")
 
+    def set_aside(self, run: RunDirectory) -> Path:
+        """Moves a stale run to stale/, beside any earlier ones, and gives its new path."""
+        folder = self.path / "stale"
+        folder.mkdir(exist_ok=True)
+        paths = (folder / f"{run.path.name}.{number}" for number in itertools.count(1))
+        with run.locked():
+            return run.path.rename(next(path for path in paths if not path.exists()))
+
     def name_of(self, result: Result) -> str:
         return result.directory.path.relative_to(self.path).as_posix()
 
@@ -61,6 +71,8 @@ class SweepDirectory:
         """Where a run's test scores are kept. The name changes with all that they depend on."""
         config = result.point.config
         key = [result.directory.path.name, result.valid, result.fingerprints, values(config.decode), list(lengths)]
+        # An edit that leaves training alone can still change these, at a greater length for example.
+        key.append(present_stamp(result.directory, config))
         return self.path / "scores" / f"{digest(key)}.json"
 
     @functools.cached_property

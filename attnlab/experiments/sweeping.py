@@ -1,6 +1,7 @@
 """A sweep, from its description to its report."""
 
 import contextlib
+import dataclasses
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from attnlab.experiments.comparison import compare
 from attnlab.experiments.coordinator import Coordinator, Placed, Resources
 from attnlab.experiments.report import Report, write_report
 from attnlab.experiments.results import Result, by_variant, choose, default_metric
+from attnlab.experiments.stale_runs import current_plans, dry_plans, require_one_code
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.messages import say
 from attnlab.sweep_files import SWEEP_FILE, make_sweep
@@ -28,6 +30,7 @@ def sweep(
     group_size: int = 0,
     slurm: Mapping[str, Any] | None = None,
     trust_code: bool = False,
+    retrain: bool = False,
     **settings: Any,
 ) -> Report:
     """Trains whatever is left of a sweep, compares its variants, and writes the report to `workdir`.
@@ -36,29 +39,41 @@ def sweep(
     `variants`, `seeds`, `trials`, `tune`, `baseline`, `metric`, `lengths` and `init_from`, as in docs/sweeps.md:
 
         attnlab.sweep("lm_small", "runs/positions", over={"model.position": ["rope", "alibi"]}, seeds=3)
+
+    Runs for which today's code would compute something else are refused, or with `retrain` are trained again.
     """
     described = make_sweep(config, changes, trust_code=trust_code, **settings)
-    return run_sweep(described, workdir, Resources(workers, group_size, slurm))
+    return run_sweep(described, workdir, Resources(workers, group_size, slurm), retrain=retrain)
 
 
-def run_sweep(described: Sweep, workdir: str | os.PathLike[str], resources: Resources, command: str = "") -> Report:
+def run_sweep(
+    described: Sweep, workdir: str | os.PathLike[str], resources: Resources, command: str = "", retrain: bool = False
+) -> Report:
+    """As `sweep`. The report shows `command` as the way to repeat it."""
     directory = SweepDirectory(workdir)
     with directory.locked(), contextlib.closing(_coordinator(described, directory, resources)) as coordinator:
         coordinator.wait_for_earlier_jobs()
         runs = _place(described.grid(), described, directory)
         metric = described.metric or default_metric([point.config for point, _ in runs])
-        plans = coordinator.plan(runs)
+        # A search's grid is only its corners, which need not be among its runs.
+        plans = coordinator.plan(runs) if described.trials else current_plans(runs, coordinator, directory, retrain)
         directory.update(sweep=described.to_dict())
         if described.trials:
-            runs = _Search(described, directory, coordinator, metric).run()
+            runs = _Search(described, directory, coordinator, metric, retrain).run()
         else:
             coordinator.train(runs, plans, metric)
+            require_one_code(
+                runs, [run for run, plan in zip(runs, plans, strict=True) if not plan["is_over"]], coordinator
+            )
         if others := {run.path for run in directory.runs()} - {run.path for _, run in runs}:
             say(f"{len(others):,} earlier runs are not part of this sweep. They stay, and the report leaves them out.")
         results = coordinator.score(coordinator.results(runs), metric, described.lengths)
         for result in results:
             _keep_test_scores(result)
         comparison = compare(results, described.paths, metric, described.baseline, described.tuned_axes)
+        comparison = dataclasses.replace(
+            comparison, warnings=comparison.warnings + coordinator.rescoring_notes(results)
+        )
         stored = os.path.join(workdir, SWEEP_FILE)  # noqa: PTH118
         again = shlex.join(["attnlab-sweep", f"--config={stored}", f"--workdir={os.fspath(workdir)}"])
         directory.update(chosen={each.name: list(map(directory.name_of, each.chosen)) for each in comparison.scored})
@@ -66,12 +81,14 @@ def run_sweep(described: Sweep, workdir: str | os.PathLike[str], resources: Reso
         return write_report(comparison, views, directory.path, command or again, described.to_dict())
 
 
-def plan_sweep(described: Sweep, workdir: str | os.PathLike[str], resources: Resources) -> list[dict[str, Any]]:
+def plan_sweep(
+    described: Sweep, workdir: str | os.PathLike[str], resources: Resources, retrain: bool = False
+) -> list[dict[str, Any]]:
     """Each run's `name`, `group` (None if nothing is left to train) and cost. Only prepared data is written."""
     directory = SweepDirectory(workdir)
     runs = _place(described.grid(), described, directory)
     with contextlib.closing(_coordinator(described, directory, resources)) as coordinator:
-        plans = coordinator.plan(runs)
+        plans = coordinator.plan(runs) if described.trials else dry_plans(runs, coordinator, retrain)
         group_of = {index: number for number, group in enumerate(coordinator.groups(plans), 1) for index in group}
     return [
         {"name": str(point), "group": group_of.get(index)}
@@ -83,8 +100,11 @@ def plan_sweep(described: Sweep, workdir: str | os.PathLike[str], resources: Res
 class _Search:
     """Trials run under the first seed. Each variant's best then gets the other seeds."""
 
-    def __init__(self, described: Sweep, directory: SweepDirectory, coordinator: Coordinator, metric: str) -> None:
+    def __init__(
+        self, described: Sweep, directory: SweepDirectory, coordinator: Coordinator, metric: str, retrain: bool
+    ) -> None:
         self._sweep, self._directory, self._coordinator, self._metric = described, directory, coordinator, metric
+        self._retrain = retrain
         self._stored = directory.read().get("trials", {})
         self._runs: dict[str, Placed] = {}  # By name.
 
@@ -129,8 +149,11 @@ class _Search:
 
     def _train(self, points: Sequence[Point]) -> None:
         if runs := _place(points, self._sweep, self._directory):
-            self._coordinator.train(runs, self._coordinator.plan(runs), self._metric)
+            plans = current_plans(runs, self._coordinator, self._directory, self._retrain)
+            self._coordinator.train(runs, plans, self._metric)
             self._runs |= {str(run[0]): run for run in runs}
+            trained = [run for run, plan in zip(runs, plans, strict=True) if not plan["is_over"]]
+            require_one_code(list(self._runs.values()), trained, self._coordinator)
 
 
 def _coordinator(described: Sweep, directory: SweepDirectory, resources: Resources) -> Coordinator:

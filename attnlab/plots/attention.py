@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from attnlab.plots.attention_page import write_page
 from attnlab.plots.style import NO_DATE, label, styled
 from attnlab.runs.views import Attention, AttentionMap
+from attnlab.storage import user_path
 from configs.errors import UserError, unknown
 from configs.fields import convert
 
@@ -35,7 +36,7 @@ def draw_attention(attentions: Iterable[Attention], path: str | os.PathLike[str]
 
     `heads` narrows a .pdf or .png to KIND, KIND:LAYER or KIND:LAYER:HEAD, as in "cross:1:0".
     """
-    path, attentions = Path(path).expanduser(), [each for each in attentions if each.maps]
+    path, attentions = user_path(path), [each for each in attentions if each.maps]
     check_request(path, heads, len(attentions))
     if path.suffix.lower() == ".html":
         write_page(attentions, path)

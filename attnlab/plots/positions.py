@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from attnlab.plots.style import FORMATS, NO_DATE, label, styled
 from attnlab.runs.views import PositionView
+from attnlab.storage import user_path
 from configs.errors import UserError
 
 Views = Mapping[str, Mapping[str, PositionView]]  # By a run's name, and then by stack.
@@ -23,7 +23,7 @@ _MOST_NUMBERS = 8  # With more heads or layers, the numbers do not fit in their 
 
 def draw_positions(views: Views, path: str | os.PathLike[str]) -> None:
     """Writes a .png, .pdf or .svg with a column for each name in `views`, whose values come from `Run.positions`."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if path.suffix.lower() not in FORMATS or not views:
         raise UserError(f"Positions need at least one run, and a file that ends in .png, .pdf or .svg; got {path}.")
     with styled(views):

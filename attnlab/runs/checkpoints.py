@@ -5,12 +5,14 @@ A checkpoint has two items. `weights` is what is scored: the moving average if t
 """
 
 import concurrent.futures
+import contextlib
 import errno
 import itertools
 import os
 import re
 import shutil
-from collections.abc import Collection, Sequence
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,9 @@ import orbax.checkpoint as ocp
 
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
-from attnlab.storage import file_digest, read_json, write_json
+from attnlab.storage import CHECKSUMS, file_digest, find_damage, write_checksums
 from configs.errors import UserError
 
-_CHECKSUMS = "checksums.json"
 _OVERHEAD_BYTES = 2**18  # Of a checkpoint, beyond its arrays.
 # What a kill leaves behind of a checkpoint that was being written or removed.
 _LEFTOVER = re.compile(r"\d+\.(partial|orbax-checkpoint-tmp).*")
@@ -42,26 +43,25 @@ def saved_steps(directory: RunDirectory) -> list[int]:
 
 def verify(directory: RunDirectory, step: int) -> None:
     path = _folder(directory) / str(step)
-    if not (path / _CHECKSUMS).exists():  # attnlab 0.1 wrote none, so all that can be asked is whether it reads.
+    if not (path / CHECKSUMS).exists():  # attnlab 0.1 wrote none, so all that can be asked is whether it reads.
         for item in ("weights", "training"):
             restore(directory, step, item)
-        return
-    try:
-        changed = [name for name, digest in read_json(path / _CHECKSUMS).items() if file_digest(path / name) != digest]
-    except (OSError, ValueError, AttributeError) as error:
-        raise Damaged(path, str(error)) from None
-    if changed:
-        raise Damaged(path, f"{changed[0]} does not match its checksum")
+    elif damage := find_damage(path):
+        raise Damaged(path, damage)
+
+
+def identity(directory: RunDirectory, steps: Sequence[int]) -> list[Any]:
+    """Differs whenever the checkpoints of `steps` may hold other values. It reads none of their arrays."""
+    paths = [_folder(directory) / str(step) for step in steps]
+    # One without checksums is known by where it is.
+    return [file_digest(path / CHECKSUMS) if (path / CHECKSUMS).exists() else str(path) for path in paths]
 
 
 def restore(directory: RunDirectory, step: int, item: str) -> Any:
     """One item, as nested dictionaries of NumPy arrays."""
-    path, alone = _folder(directory) / str(step), _this_process_alone()
+    path = _folder(directory) / str(step)
     try:
-        with ocp.Checkpointer(
-            ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-        ) as reader:
-            return reader.restore(path / item)
+        return _read_item(path / item)
     except MemoryError:
         raise
     except Exception as error:  # Orbax raises nothing narrower.
@@ -143,6 +143,7 @@ class CheckpointWriter:
 
     def __init__(self, directory: RunDirectory, keep: int, select_by: str) -> None:
         self._directory, self._keep, self._select_by = directory, keep, select_by
+        self._has_read_back = False
         self._thread = concurrent.futures.ThreadPoolExecutor(1)
         self._saving = self._thread.submit(self._remove_leftovers)
 
@@ -164,7 +165,7 @@ class CheckpointWriter:
         self._saving.result()
 
     def _write(self, step: int, items: dict[str, Any], outdated: list[int]) -> None:
-        folder, alone = _folder(self._directory), _this_process_alone()
+        folder = _folder(self._directory)
         partial = folder / f"{step}.partial"
         try:
             partial.mkdir(parents=True)
@@ -173,14 +174,13 @@ class CheckpointWriter:
             if disk.total and disk.free < _OVERHEAD_BYTES + sum(np.asarray(x).nbytes for x in jax.tree.leaves(items)):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             for name, tree in items.items():
-                handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-                with ocp.Checkpointer(handler, multiprocessing_options=alone) as writer:
-                    writer.save(partial / name, tree)
-            files = sorted(path for path in partial.rglob("*") if path.is_file())
-            write_json(
-                partial / _CHECKSUMS, {path.relative_to(partial).as_posix(): file_digest(path) for path in files}
-            )
-            for path in (*files, partial / _CHECKSUMS):  # Or a power cut could leave the name without the bytes.
+                _write_item(partial / name, tree)
+                if not self._has_read_back:  # So that a run which cannot be saved stops now, and not at its end.
+                    _require_readable(partial / name, tree)
+            self._has_read_back = True
+            write_checksums(partial)
+            # Or a power cut could leave the name without the bytes.
+            for path in filter(Path.is_file, partial.rglob("*")):
                 with path.open("rb") as file:
                     os.fsync(file.fileno())
         except (OSError, ValueError) as error:
@@ -201,10 +201,49 @@ class CheckpointWriter:
                 shutil.rmtree(entry)
 
 
-def _this_process_alone() -> Any:
-    """Every process has all the weights, so Orbax need not wait for the others."""
+def _write_item(path: Path, tree: Any) -> None:
+    with _checkpointer() as writer, _plain_name() as link:
+        link.symlink_to(path.parent)
+        writer.save(link / path.name, tree)
+
+
+def _read_item(path: Path) -> Any:
+    with _checkpointer() as reader, _plain_name() as links:
+        links.mkdir()
+        entries = list(path.iterdir())
+        # Under a path with brackets, attnlab 0.3 never wrote the joint index. That of its one process is whole.
+        if not (path / "manifest.ocdbt").exists():
+            entries += path.glob("ocdbt.process_0/*")
+        for entry in entries:
+            (links / entry.name).symlink_to(entry)
+        return reader.restore(links)
+
+
+def _require_readable(path: Path, tree: Any) -> None:
+    try:
+        restored = _read_item(path)
+        pairs = zip(jax.tree.leaves(restored), jax.tree.leaves(tree), strict=True)
+        is_same = all(np.array_equal(read, written, equal_nan=True) for read, written in pairs)
+    except MemoryError:
+        raise
+    except Exception as error:  # Orbax raises nothing narrower.
+        raise OSError(f"what was written cannot be read back: {' '.join(str(error).split())}") from error
+    if not is_same:
+        raise OSError("what was written reads back with other values")
+
+
+@contextlib.contextmanager
+def _plain_name() -> Iterator[Path]:
+    """A free path to link from. Orbax would take the user's own path for a pattern, and TensorStore for a URL."""
+    with tempfile.TemporaryDirectory(prefix="attnlab") as folder:
+        yield Path(folder, "checkpoint")
+
+
+def _checkpointer() -> Any:
+    """For this process alone. Every process has all the weights, so Orbax need not wait for the others."""
     index = jax.process_index()
-    return ocp.options.MultiprocessingOptions(index, {index}, barrier_sync_key_prefix=f"process_{index}")
+    alone = ocp.options.MultiprocessingOptions(index, {index}, barrier_sync_key_prefix=f"process_{index}")
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def _folder(directory: RunDirectory) -> Path:

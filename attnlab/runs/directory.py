@@ -5,14 +5,13 @@ import itertools
 import json
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary, read_tokenizer
-from attnlab.storage import is_unused, locked, read_json, write_json, write_text
+from attnlab.storage import is_unused, locked, read_json, user_path, write_bytes, write_json, write_text
 from attnlab.user_code import STORED_NAME, require_trust
 from configs.errors import UserError
 from configs.metrics import METRICS
@@ -21,13 +20,11 @@ from configs.schema import Config
 from configs.training import TrainConfig
 
 FORMAT_VERSION = 1
-RUN_FILES = (
-    "run.json",
-    "config.json",
-    "tokenizer.json",
-    "metrics.jsonl",
-    STORED_NAME,
-    *(f"{split}.{kind}" for split in ("valid", "test") for kind in ("jsonl", "npy")),
+# All that training writes there. A user may keep other files beside them.
+HELD_BY_A_RUN = (
+    *("run.json", "config.json", "computation.json", "tokenizer.json", STORED_NAME, ".lock"),
+    *("valid.jsonl", "valid.npy", "test.jsonl", "test.npy"),
+    *("metrics.jsonl", "scores.json", "loss.png", "tensorboard", "checkpoints"),
 )
 
 Metrics = dict[str, Any]
@@ -36,7 +33,7 @@ Metrics = dict[str, Any]
 class RunDirectory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         # Orbax accepts a relative path, then fails in its background save.
-        self.path = Path(path).expanduser().resolve()
+        self.path = user_path(path).resolve()
 
     @property
     def exists(self) -> bool:
@@ -54,9 +51,10 @@ class RunDirectory:
         return locked(self.path, wait)
 
     def create(self, config: Config, corpus: Corpus, facts: Mapping[str, Any]) -> None:
-        """A user's own encoding is copied in, and config.json then names the copy."""
+        """Starts a run, in place of any that never trained. `facts` go into run.json."""
         vocabulary = corpus.vocabulary
-        (self.path / "config.json").unlink(missing_ok=True)
+        for name in ("config.json", "computation.json", "metrics.jsonl"):
+            (self.path / name).unlink(missing_ok=True)
         write_json(
             self.path / "run.json",
             {
@@ -69,11 +67,12 @@ class RunDirectory:
         write_text(self.path / "tokenizer.json", vocabulary.to_json())
         for split, examples in corpus.examples.items():
             self._write_examples(split, [example._asdict() for example in examples])
-        if config.model.own_code:
-            (self.path / STORED_NAME).write_bytes(Path(config.model.own_code).expanduser().read_bytes())
         self.write_config(config)
 
     def write_config(self, config: Config) -> None:
+        """A user's own encoding is copied in, and config.json then names the copy."""
+        if config.model.own_code:
+            write_bytes(self.path / STORED_NAME, user_path(config.model.own_code).read_bytes())
         stored = with_own_code(config, config.model.own_code and STORED_NAME)
         write_json(self.path / "config.json", to_dict(stored))
 
@@ -90,6 +89,19 @@ class RunDirectory:
                 "Upgrade attnlab."
             )
         return manifest
+
+    def fingerprints(self) -> dict[str, str]:
+        """A digest of what each file held, by the setting that names it."""
+        recorded = self.manifest()["data"]["fingerprints"]
+        # attnlab 0.3 also listed the text of the user's code. What that code computes is what counts.
+        return {path: value for path, value in recorded.items() if path != "model.position_file"}
+
+    def computation(self) -> dict[str, Any]:
+        """See `attnlab.runs.computation`. It is empty for an imported run, and for one from attnlab 0.3 or before."""
+        return self._read("computation.json") if (self.path / "computation.json").is_file() else {}
+
+    def write_computation(self, record: Mapping[str, Any]) -> None:
+        write_text(self.path / "computation.json", json.dumps(record) + "\n")
 
     def config(self) -> Config:
         self.manifest()
@@ -110,8 +122,13 @@ class RunDirectory:
         )
 
     def examples(self, split: str) -> list[dict[str, Any]]:
-        records = self._read_lines(f"{split}.jsonl") if split in self.manifest()["data"]["splits"] else []
-        if not records or "rows" not in records[0]:
+        data = self.manifest()["data"]
+        if split not in data["splits"]:
+            return []
+        records = self._read_lines(f"{split}.jsonl")
+        if not self._is_whole(split, records, data):
+            raise UserError(f"{self.path / f'{split}.jsonl'} is damaged: it is not as long as run.json says.")
+        if "rows" not in records[0]:
             return records
         try:
             arrays = np.asarray(np.load(self.path / f"{split}.npy", mmap_mode="r"))
@@ -132,9 +149,11 @@ class RunDirectory:
         write_text(self.path / "metrics.jsonl", _json_lines(line for line in self.metrics() if line["step"] <= step))
 
     def best_step(self, select_by: str, among: Iterable[int] | None = None) -> int | None:
-        """The earliest step with the best validation score."""
+        """The earliest step with the best validation score. A fine-tune's step 0 is its parent, and does not count."""
         allowed = None if among is None else set(among)
-        lines = [line for line in self.metrics("valid") if allowed is None or line["step"] in allowed]
+        lines = [
+            line for line in self.metrics("valid") if line["step"] and (allowed is None or line["step"] in allowed)
+        ]
         return max(lines, key=lambda line: METRICS[select_by].sign * line[select_by])["step"] if lines else None
 
     def is_out_of_patience(self, train: TrainConfig) -> bool:
@@ -166,6 +185,13 @@ class RunDirectory:
                     file.write(record.pop("source").tobytes())
                     record["rows"] = rows
         write_text(self.path / f"{split}.jsonl", _json_lines(records))
+
+    @staticmethod
+    def _is_whole(split: str, records: list[dict[str, Any]], data: Mapping[str, Any]) -> bool:
+        """A language model's sets are measured in characters, and the others in examples."""
+        if "characters" in data:
+            return sum(len(record["text"]) for record in records) == data["characters"][split]
+        return len(records) == (data.get("pairs") or data["examples"])[split]
 
     def _read(self, name: str) -> dict[str, Any]:
         try:

@@ -1,14 +1,15 @@
 """Several runs, used as one."""
 
+import functools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from attnlab.messages import say
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.finding import Names, find_runs, listed
 from attnlab.runs.run import Run, load
+from attnlab.storage import user_path
 from attnlab.sweep_files import SWEEP_FILE, read_sweep_file
 from attnlab.tasks.writing import Writing
 from configs.data import INPUT_FORM
@@ -47,6 +48,13 @@ class EnsembleRun(Run):
     def _which(self) -> dict[str, Any]:
         return {"members": [{"workdir": str(each.directory.path)} | each._which() for each in self.members]}
 
+    @functools.cached_property
+    def _code_change(self) -> dict[str, Any]:
+        changed = {
+            str(run.directory.path): run._code_change["code_changed"] for run in self.members if run._code_change
+        }
+        return {"code_changed": changed} if changed else {}
+
     def _alone(self) -> None:
         raise UserError("Each member of an ensemble has its own attention and positions. Open one by itself.")
 
@@ -67,11 +75,11 @@ def ensemble(runs: Names, checkpoint: str | int = "final", *, variant: str | Non
 
 
 def _is_sweep(name: str) -> bool:
-    return (Path(name).expanduser() / SWEEP_FILE).is_file()
+    return (user_path(name) / SWEEP_FILE).is_file()
 
 
 def _chosen(name: str, variant: str | None) -> list[str]:
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if not (chosen := read_sweep_file(folder / SWEEP_FILE).get("chosen")):
         raise UserError(f"{folder} lists no chosen runs. Finish the sweep, or renew its report: --workdir={folder}.")
     if variant is None and len(chosen) > 1:

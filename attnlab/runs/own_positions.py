@@ -1,8 +1,7 @@
 """A user's own positional encodings, from the file that `model.position_file` names."""
 
-from pathlib import Path
-
 from attnlab import user_code
+from attnlab.storage import user_path
 from configs.errors import UserError
 from configs.schema import Config
 from model.encoding import Own, names_of, parse
@@ -13,7 +12,7 @@ def load_own_positions(config: Config) -> Own:
     """The file's encodings, or none if the model uses none of them."""
     if not config.model.own_code:
         return ()
-    path = Path(config.model.own_code).expanduser()
+    path = user_path(config.model.own_code)
     if not path.is_file():
         raise UserError(f"model.position_file: no such file: {path}")
     own = user_code.positions_in(user_code.run_file(path))

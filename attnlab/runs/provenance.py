@@ -1,31 +1,27 @@
 """What a run was made with, so that it can be made again."""
 
-import contextlib
 import importlib.metadata
 import json
-import platform
 import shutil
 import subprocess
-from pathlib import Path
 from typing import Any
 
 import jax
+
+from attnlab import source
 
 _PACKAGES = {"attnlab", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tokenizers", "numpy", "sacrebleu"}
 _SOURCE = ("attnlab/*.py", "model/*.py", "configs/*.py")
 
 
 def provenance() -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
-    for name in sorted(_PACKAGES):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # attnlab can run from a bare checkout.
-            versions[name] = importlib.metadata.version(name)
+    versions = source.versions(sorted(_PACKAGES))
     return {"versions": versions, "git": _git(), "devices": [device.device_kind for device in jax.devices()]}
 
 
 def _git() -> dict[str, str | None]:
     """attnlab's own commit and uncommitted source changes, never those of a repository that it is installed inside."""
-    root = Path(__file__).parents[2]
+    root = source.ROOT
     if not (root / ".git").exists() or not shutil.which("git"):
         records = (found.read_text("direct_url.json") for found in importlib.metadata.distributions(name="attnlab"))
         origin = json.loads(next(records, None) or "{}")

@@ -1,12 +1,13 @@
 """Whether a config continues the run that a directory holds."""
 
-from collections.abc import Mapping
-
 from configs.errors import UserError
 from configs.fields import Role
 from configs.models import NeuralConfig
 from configs.paths import override, values
 from configs.schema import Config
+
+# These only say how to read files. The data's fingerprints show whether that gives the same examples.
+_READING = ("data.columns", "data.encoding")
 
 
 def resolve(config: Config, stored: Config | None = None) -> Config:
@@ -14,7 +15,7 @@ def resolve(config: Config, stored: Config | None = None) -> Config:
     if not isinstance(config.model, NeuralConfig):
         return config
     optim = config.optim
-    changes: dict[str, float] = {"optim.lr": optim.lr or (config.model.width * optim.warmup) ** -0.5}
+    changes: dict[str, float] = {"optim.lr": optim.peak_rate(config.model.width)}
     if optim.decays_to_zero:
         decay_steps = optim.decay_steps or (stored and stored.optim.decay_steps) or config.train.steps
         if config.train.steps > decay_steps:
@@ -28,14 +29,14 @@ def resolve(config: Config, stored: Config | None = None) -> Config:
 
 
 def check_settings(config: Config, stored: Config) -> None:
-    _refuse(changed_settings(config, stored))
+    if changes := changed_settings(config, stored):
+        raise UserError(f"Cannot resume: {'; '.join(changes)}. Undo that, or give another --workdir for a new run.")
 
 
 def changed_settings(config: Config, stored: Config) -> list[str]:
     before, now = (values(each, Role.MEMBER, Role.COMPILE, Role.DATA) for each in (stored, config))
-    return [
-        f"{path} was {before.get(path)!r} and is now {now[path]!r}" for path in now if before.get(path) != now[path]
-    ]
+    changed = (path for path in now if before.get(path) != now[path] and path not in _READING)
+    return [f"{path} was {before.get(path)!r} and is now {now[path]!r}" for path in changed]
 
 
 def has_same_scores(config: Config, stored: Config) -> bool:
@@ -44,13 +45,3 @@ def has_same_scores(config: Config, stored: Config) -> bool:
         (each.train.steps, each.train.patience, each.train.average_last, each.decode) for each in (config, stored)
     )
     return now == before
-
-
-def check_data(fingerprints: Mapping[str, str], stored: Mapping[str, str]) -> None:
-    paths = sorted(path for path in {*fingerprints, *stored} if fingerprints.get(path) != stored.get(path))
-    _refuse([f"{path} does not hold what it did" for path in paths])
-
-
-def _refuse(changes: list[str]) -> None:
-    if changes:
-        raise UserError(f"Cannot resume: {'; '.join(changes)}. Undo that, or give another --workdir for a new run.")

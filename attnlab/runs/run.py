@@ -1,7 +1,9 @@
 """A trained run, loaded for use."""
 
+import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -13,9 +15,11 @@ from attnlab.data.words import Unit
 from attnlab.decoding.search import length_penalty
 from attnlab.messages import say
 from attnlab.runs import checkpoints
+from attnlab.runs.computation import has_same_code, present_stamp
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.position_views import position_views
+from attnlab.runs.rescoring import rescore
 from attnlab.runs.views import Attention, PositionView
 from attnlab.runs.watching import Watcher, attention_map
 from attnlab.tasks import task_class
@@ -23,10 +27,14 @@ from attnlab.tasks.base import Evaluation, Prediction, Score, Task
 from attnlab.tasks.writing import Writing
 from configs.decoding import DecodeConfig
 from configs.errors import UserError
-from configs.fields import convert, parse_lengths
-from configs.paths import override
+from configs.fields import Role, convert, parse_lengths
+from configs.paths import override, values, with_own_code
 from configs.schema import Config
+from model.compute import Compute
 from model.encoding import Own, adjust, parse
+
+# "valid" or "test", files or a known set, or examples.
+Data = str | os.PathLike[str] | Iterable[Any]
 
 _WERE_CUT = "were cut at the limit set by decode.length_ratio and decode.extra_length, or by the positional encoding."
 
@@ -95,7 +103,7 @@ class Run:
             yield Attention(name, output.text, maps)
 
     def positions(
-        self, data: str | Iterable[Any] = "valid", *, columns: str | None = None, encoding: str = "utf-8"
+        self, data: Data = "valid", *, columns: str | None = None, encoding: str = "utf-8"
     ) -> dict[str, PositionView]:
         """For each stack: what its positional encoding adds, and how far its heads attend on a sample of `data`."""
         self._alone()
@@ -116,19 +124,38 @@ class Run:
 
     def evaluate(
         self,
-        data: str | Iterable[Any] = "test",
+        data: Data = "test",
         *,
         lengths: Iterable[int] = (),
         columns: str | None = None,
         encoding: str = "utf-8",
     ) -> Evaluation:
-        """Scores and outputs on the run's own `valid` or `test` set, on files or a known set, or on examples."""
+        """Scores and outputs on the run's own `valid` or `test` set, on files or a known set, or on examples.
+
+        If today's code scores the run differently from the code that trained it, the scores have `code_changed`.
+        """
         examples = self._examples_of(data, columns, encoding)
         self.config.check_lengths(lengths := parse_lengths(lengths))
         scores, outputs = self.task.evaluate(self._whole_params(), examples, lengths)
         if scores.get("truncated"):
             say(f"{scores['truncated']:,} outputs {_WERE_CUT}")
-        return Evaluation(self._which() | scores, outputs)
+        return Evaluation(self._which() | scores | self._code_change, outputs)
+
+    @functools.cached_property
+    def _code_change(self) -> dict[str, Any]:
+        """`code_changed`, with each validation score that differs: as `recorded`, and at `present`. It says so once."""
+        directory = self.directory
+        as_trained = with_own_code(directory.config(), self.config.model.own_code)
+        if not cluster.anyones(not has_same_code(directory, as_trained)):
+            return {}
+        found = rescore(
+            directory, as_trained, lambda: self.task if self.config == as_trained else make_task(directory, as_trained)
+        )
+        if not found or not found.changed:
+            return {}
+        say(f"Today's code scores {directory.path} differently from the code that trained it: {found.describe()}.")
+        changed = {name: {"recorded": found.recorded[name], "present": found.present[name]} for name in found.changed}
+        return {"code_changed": changed}
 
     def _predict(self, inputs: list[Any], first_line: int) -> list[Prediction]:
         predictions = self.task.predict(self._whole_params(), inputs, first_line)
@@ -136,7 +163,9 @@ class Run:
             say(f"{len(cut):,} outputs, the first on line {cut[0]:,}, {_WERE_CUT}")
         return predictions
 
-    def _examples_of(self, data: str | Iterable[Any], columns: str | None, encoding: str) -> list[Any]:
+    def _examples_of(self, data: Data, columns: str | None, encoding: str) -> list[Any]:
+        if isinstance(data, os.PathLike):
+            return self.task.read(os.fspath(Path(data).absolute()), columns, encoding)  # Never a set's name.
         if not isinstance(data, str):
             return self.task.examples(data)
         if data not in ("valid", "test"):
@@ -189,10 +218,29 @@ def load(
     return Run(directory, str(checkpoint), task)
 
 
-def make_task(directory: RunDirectory, config: Config, position: str | None = None) -> Task:
-    own, compute = load_own_positions(config), devices.choose_compute(config.train)
+def make_task(
+    directory: RunDirectory, config: Config, position: str | None = None, compute: Compute | None = None
+) -> Task:
+    """The task of a stored run. `position` is as for `load`, and `compute` by default suits the device."""
+    own = load_own_positions(config)
+    compute = compute or devices.choose_compute(config.train)
     config = _adjusted(config, position, own) if position else config
     return task_class(config.task)(config, directory.vocabulary(), directory.manifest()["data"], compute, own)
+
+
+def sharing_tasks() -> Callable[[RunDirectory, Config], Task]:
+    """Like `make_task`, but a run that is like the one before, as seeds are, uses that one's compiled programs."""
+    last: dict[str, Task] = {}
+
+    def make(directory: RunDirectory, config: Config) -> Task:
+        built_from = values(config, Role.COMPILE, Role.DATA), config.decode, directory.manifest()["data"]
+        key = repr((built_from, directory.vocabulary().digest, present_stamp(directory, config)))
+        if key not in last:
+            last.clear()
+            last[key] = make_task(directory, config)
+        return last[key].for_member(config)
+
+    return make
 
 
 def _adjusted(config: Config, position: str, own: Own) -> Config:

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -17,7 +18,7 @@ from configs.errors import UserError
 from configs.schema import Config
 from model.compute import Compute
 from model.dropout import Noise
-from model.encoding import Own
+from model.encoding import Own, with_room_for
 from model.families import FAMILIES
 from model.family import Lengths
 
@@ -63,7 +64,8 @@ class Task(abc.ABC):
         self, config: Config, vocabulary: Vocabulary, facts: Mapping[str, Any], compute: Compute, own: Own = ()
     ) -> None:
         self.config, self.vocabulary, self.facts = config, vocabulary, facts
-        self.lengths = Lengths(facts["longest"][0], facts["longest"][1], config.data.max_length)
+        original = tuple(facts.get("original_longest", (0, 0)))
+        self.lengths = Lengths(facts["longest"][0], facts["longest"][1], config.data.max_length, original)
         model = _sized_for(config.model, facts["word_vectors"]["size"]) if "word_vectors" in facts else config.model
         self.classes: list[str] = facts.get("classes", [])
         self.module: Any = FAMILIES[model.family](model, vocabulary.size, self.lengths, compute, own, len(self.classes))
@@ -75,10 +77,18 @@ class Task(abc.ABC):
         other.config = config
         return other
 
+    def advice_for_length(self, positions: int) -> str:
+        """The flags that would let a new run represent so many positions, as a sentence to append, if any would."""
+        specs = self.config.model.position_paths
+        longer = {path: with_room_for(spec, positions, self.module.own_positions) for path, spec in specs.items()}
+        flags = [f"--config.{path}={spec}" for path, spec in longer.items() if spec]
+        return f" To reach that far, train with {' '.join(flags)}" if flags else ""
+
     @classmethod
     def check(cls, config: Config, own: Own) -> None:
         """Refuses a model that cannot be built, before any time goes into data."""
-        lengths = Lengths(*[getattr(config.data, "image_size", config.data.max_length)] * 3)
+        longest = getattr(config.data, "image_size", config.data.max_length)
+        lengths = Lengths(longest, longest, longest)
         FAMILIES[config.model.family](config.model, config.data.vocab_size, lengths, own_positions=own).max_lengths()
 
     @staticmethod
@@ -93,6 +103,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def init(self, seed: int) -> Any:
         """Initial weights. Flax derives each one's key from the seed and its path, whatever else the model holds."""
+
+    def shortened(self, batch: Any) -> Any:
+        """Rows of a training batch, cut to a length that a CPU can differentiate in seconds."""
+        return batch
 
     def fit(self, corpus: Corpus) -> Any:
         """The parameters of a family that has no gradients."""
@@ -118,6 +132,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def examples(self, given: Iterable[Any]) -> list[Any]:
         """The examples that a Python caller means. One that is already an `Example` has been cleaned."""
+
+    def files_listed_in(self, spec: str) -> list[Path]:
+        """The clips or images that the tables of `spec` point to. Text lists none."""
+        return []
 
     def inputs(self, given: Sequence[Any], first_line: int) -> list[Any]:
         """What `predict` takes, from lines or from what a Python caller means."""

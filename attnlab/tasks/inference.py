@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import flax.errors
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +17,7 @@ from attnlab.decoding.queue import search_queue
 from attnlab.decoding.sampling import sampling_state, with_sampling
 from attnlab.decoding.search import Best, Search, advance, begin
 from configs.decoding import ScoreConfig
+from configs.errors import UserError
 from model.positions.remapping import Draw
 from model.sequences import Sequences
 
@@ -45,6 +47,10 @@ class Generated(NamedTuple):
     score: float
 
 
+class OtherParameters(UserError):
+    """The model's code has been changed to need weights that a run does not have."""
+
+
 class Batched(sharding.RowMap):
     """A function of weights and rows, in batches of the size that `decode.batch_tokens` sets."""
 
@@ -62,7 +68,14 @@ class Batched(sharding.RowMap):
     def __call__(self, params: Any, batch: Any) -> Any:
         advice = f"while scoring or decoding. Set decode.batch_tokens below {self.tokens}, or lower any decode.beam."
         with devices.out_of_memory_advice(advice):
-            return super().__call__(params, batch)
+            try:
+                return super().__call__(params, batch)
+            except (flax.errors.ScopeParamNotFoundError, flax.errors.ScopeParamShapeError) as error:
+                cause = str(error).partition(" (https:")[0]
+                raise OtherParameters(
+                    f"Today's model does not fit this run's weights: {cause} Use the code that trained it, whose "
+                    "commit is in run.json."
+                ) from None
 
 
 class Inference:

@@ -23,6 +23,7 @@ from configs.schema import LanguageModelConfig
 from model.sequences import Sequences
 
 _BOOTSTRAP_BLOCKS = 100
+_PROBED_TOKENS = 512
 _IMPOSSIBLE = 200  # Nats. Such a probability is zero even in float32.
 
 
@@ -41,6 +42,9 @@ class LanguageModeling(Writing):
             raise UserError(f"data.train has {tokens:,} training tokens, fewer than data.max_length.")
         kind = StreamBatches if self.inference.carries else WindowBatches
         return kind(corpus.sides[0], self.vocabulary.start, length, train.batch_tokens, self.config.seed)
+
+    def shortened(self, batch: tuple[Sequences, np.ndarray]) -> tuple[Sequences, np.ndarray]:
+        return jax.tree.map(lambda x: x[:, :_PROBED_TOKENS], batch)
 
     def fit(self, corpus: Corpus) -> Any:
         labels, start = np.asarray(corpus.sides[0].tokens), self.vocabulary.start
@@ -116,7 +120,8 @@ class LanguageModeling(Writing):
         """Continues the start of the first document, within the trained length."""
         length = min(self.config.data.max_length, 128)
         prompt = self._prompts([examples[0].text[:1000]])[0][: max(1, length // 4)]
-        [[continuation]] = self._continue(params, [prompt], length - len(prompt), 1, 1)
+        limit = min(length - len(prompt), self.config.decode.max_tokens)
+        [[continuation]] = self._continue(params, [prompt], limit, 1, 1)
         shown = {"prompt": self.vocabulary.decode([prompt])[0], "output": continuation.text}
         return "".join(textwrap.indent(f"{name}  {text!r}\n", "  ") for name, text in shown.items())
 
@@ -190,9 +195,9 @@ class LanguageModeling(Writing):
 
     def _problem(self, length: int) -> str | None:
         if length > self.max_target:
-            return (
-                f"{length:,} positions are needed, but the positional encoding can represent only {self.max_target:,}."
-            )
+            advice = self.advice_for_length(length) if length <= LONGEST_CONTEXT else ""
+            limit = f"the positional encoding can represent only {self.max_target:,}"
+            return f"{length:,} positions are needed, but {limit}.{advice}"
         if length > LONGEST_CONTEXT:
             return f"{length:,} positions are needed, and the limit is {LONGEST_CONTEXT:,}."
         return None

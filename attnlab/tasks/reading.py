@@ -75,6 +75,7 @@ class Reading(Task):
         if (length := self.config.data.max_length) > self.max_source:
             raise UserError(
                 f"data.max_length is {length:,}, but the positional encoding can represent {self.max_source:,}."
+                + self.advice_for_length(length)
             )
 
     def run(self, params: Any, examples: Sequence[np.ndarray], kept: slice = slice(None)) -> list[np.ndarray]:

@@ -124,7 +124,7 @@ class Transduction(Writing):
             for number, length in length_of.items():
                 groups[bounds[bisect.bisect_left(bounds, length)]].append(number)
             scores["lengths_of"] = self.config.decode.lengths_of
-            scores["trained_length"] = self.lengths[side] - end_token
+            scores["trained_length"] = (self.lengths.source, self.lengths.target)[side] - end_token
             scores["lengths"] = {str(bound): summary(numbers) for bound, numbers in groups.items()}
         return Evaluation(scores, [predictions.get(number, Prediction("")).text for number in encoded])
 
@@ -193,7 +193,11 @@ class Transduction(Writing):
             (source + target, self.max_total, "all"),
         ):
             if length > limit:
-                return f"has {length:,} tokens in {where}, but the positional encoding can represent only {limit:,}."
+                # A decoder alone counts on from the source into the target.
+                needed = source + target if self.config.model.family == "decoder" else max(source, target)
+                reach = f"the positional encoding can represent only {limit:,}"
+                advice = self.advice_for_length(needed)
+                return f"has {length:,} tokens in {where}, but {reach}.{advice}"
         return None
 
 

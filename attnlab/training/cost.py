@@ -45,7 +45,7 @@ def step_flops(program: Program) -> float:
 
 
 def _objective(program: Program, task: Any, rows: int) -> Any:
-    batch = jax.tree.map(lambda x: np.zeros((rows, *x.shape[1:]), x.dtype), program.batches[0])
+    batch = jax.tree.map(lambda x: np.zeros((rows, *x.shape[1:]), x.dtype), program.batches.rows(0, slice(1)))
     keys = np.zeros((rows, 2), np.uint32), np.zeros(2, np.uint32)
     hyper = hyperparameters(task.config)
     return lambda params: task.loss(params, task.module.blank(rows), batch, keys, hyper)[0]["objective"]

@@ -3,22 +3,22 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from attnlab import cluster, devices, user_code
+from attnlab import cluster, devices
 from attnlab.data.corpus import Corpus
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.data.word_vectors import with_word_vectors
 from attnlab.messages import say
 from attnlab.runs import checkpoints, resume
+from attnlab.runs.computation import code_stamp, users_modules
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.own_positions import load_own_positions
 from attnlab.runs.provenance import provenance
 from attnlab.tasks import task_class
 from attnlab.tasks.base import Task
 from attnlab.training.optimizers import check_optimizer
-from attnlab.training.parent import inherit
+from attnlab.training.parent import inherit, inherited_facts
 from attnlab.training.state import State, from_checkpoint, initial_state
 from configs.data import DataConfig
 from configs.errors import UserError
@@ -45,6 +45,8 @@ class Launch:
     step: int  # Of the last checkpoint.
     stored: Config | None  # What the directory was last launched with.
     damaged: list[int]  # Checkpoints that were passed over.
+    code: str  # The `code_stamp` of what was loaded.
+    imports: list[str]  # The other files that the user's own code may use.
 
     def task(self, compute: Compute) -> Task:
         return task_class(self.config.task)(self.config, self.corpus.vocabulary, self.corpus.facts, compute, self.own)
@@ -60,8 +62,8 @@ class Launch:
             params = task.module.with_word_vectors(params, self.corpus.vectors_VE)
         if not parent:
             return initial_state(optim, params, carry), {}
-        params, names = inherit(RunDirectory(parent), params, task.classes)
-        return initial_state(optim, params, carry), {"inherited": names}
+        params, origin = inherit(RunDirectory(parent), params, task.classes)
+        return initial_state(optim, params, carry), origin
 
     def record(self, parameters: int, origin: dict[str, Any]) -> None:
         directory, steps = self.directory, self.config.train.steps
@@ -83,14 +85,17 @@ class Launch:
 
 
 def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | None = None, here: bool = True) -> Launch:
-    """Prepares the data, and refuses what cannot be trained or resumed, on these devices if `here`. Only reads."""
+    """Prepares the data, and refuses what cannot be trained or resumed, on these devices if `here`. Only reads.
+
+    Whether a stored run is stale is for `attnlab.training.staleness` to say.
+    """
     directory.check_ownership()
     if config.train.init_from == A_RUN:
         raise UserError("This config fine-tunes a trained model. Name its run directory with --init_from.")
     if directory.exists and "imported" in directory.manifest():
         raise UserError(f"{directory.path} was imported. To train it, give it as --init_from, with another --workdir.")
     # A run that failed before its first line of metrics has nothing to lose, so its settings may be corrected.
-    has_begun = checkpoints.saved_steps(directory) or (directory.exists and directory.metrics())
+    has_begun = checkpoints.saved_steps(directory) or (directory.exists and directory.metrics("train"))
     stored = directory.config() if has_begun else None
     step, damaged = checkpoints.last_whole_step(directory)
     config = resume.resolve(config, stored)
@@ -104,21 +109,26 @@ def check_launch(config: Config, directory: RunDirectory, prepare: Prepare | Non
     check_optimizer(config.optim)
     own = load_own_positions(config)
     config = config if own else with_own_code(config, "")
+    imports = users_modules() if own else []
+    code = code_stamp(config, imports)
     task_class(config.task).check(config, own)
 
     parent = RunDirectory(config.train.init_from) if config.train.init_from else None
-    corpus = (prepare or preparing_once())(config.task, config.data, directory if stored else parent)
-    if isinstance(config.model, TokenConfig) and config.model.word_vectors:
-        corpus = with_word_vectors(corpus, config.model.word_vectors)
-    if own:
-        code = {"model.position_file": user_code.fingerprint(Path(config.model.own_code).expanduser())}
-        corpus = dataclasses.replace(corpus, facts=corpus.facts | {"fingerprints": corpus.facts["fingerprints"] | code})
-    if stored:
-        resume.check_data(corpus.facts["fingerprints"], directory.manifest()["data"]["fingerprints"])
+    corpus = prepare_corpus(config, directory, directory if stored else parent, prepare)
     shared = values(config, *(role for role in Role if role is not Role.FILE)), corpus.facts["fingerprints"]
     cluster.require_same((shared, corpus.vocabulary.digest), "settings or data")
     cluster.require_same(step, "checkpoints. They must share the --workdir")
-    return Launch(config, directory, corpus, own, step, stored, damaged)
+    return Launch(config, directory, corpus, own, step, stored, damaged, code, imports)
+
+
+def prepare_corpus(
+    config: Config, directory: RunDirectory, owner: RunDirectory | None, prepare: Prepare | None = None
+) -> Corpus:
+    """The corpus of the run in `directory`, in the tokeniser of the run `owner`, or else in a new one."""
+    corpus = (prepare or preparing_once())(config.task, config.data, owner)
+    if isinstance(config.model, TokenConfig) and config.model.word_vectors:
+        corpus = with_word_vectors(corpus, config.model.word_vectors)
+    return dataclasses.replace(corpus, facts=corpus.facts | inherited_facts(config, directory))
 
 
 def preparing_once() -> Prepare:

@@ -18,6 +18,7 @@ from attnlab.training.launch import Launch
 from attnlab.training.member import Member, Timing
 from attnlab.training.profiler import profiling
 from attnlab.training.program import Program
+from attnlab.training.recording import computation_of
 from attnlab.training.state import State, group, hyperparameters, member
 
 _ADVICE = (
@@ -47,7 +48,9 @@ def train_group(
 
         def opened(each: Member, launch: Launch, state: State, origin: dict[str, Any]) -> State:
             if cluster.is_leader():
+                computation = computation_of(launch)
                 launch.record(state.parameters, origin)
+                launch.directory.write_computation(computation)
             each.open(state, stack)
             return state
 
@@ -56,6 +59,7 @@ def train_group(
             for each, launch in runs:
                 each.finish_with(opened(each, launch, program.state, {}))
             return members
+        program.require_room()
         # Measured while nothing else runs. All that follows happens while the step compiles.
         peak = devices.peak_flops(program.task.module.compute.dtype)
         compiling = program.compile(launches[0].step, launches[0].config.train.steps)

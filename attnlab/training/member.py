@@ -41,8 +41,8 @@ class Member:
     def open(self, state: State, stack: contextlib.ExitStack) -> None:
         if cluster.is_leader():
             self._monitor = Monitor(self.directory, self._train, self.step, stack)
-        # A run can be killed between a checkpoint and that step's validation.
-        if self.step and self._train.validates_at(self.step):
+        # A run can be killed between a checkpoint and that step's validation. A fine-tune shows where it starts from.
+        if self._train.validates_at(self.step) if self.step else self._train.init_from:
             lines = self.directory.metrics("valid") if self._monitor else []
             if cluster.leaders(all(line["step"] != self.step for line in lines)):
                 self.validate(state)
@@ -79,9 +79,8 @@ class Member:
         weights = sharding.replicate(state.weights)
         scores, outputs = self.task.evaluate(weights, self._valid)
         if not np.isfinite(scores["loss"]):
-            self._diverge(
-                f"The validation loss is not finite at step {self.step}. Start a new run with a lower optim.lr."
-            )
+            advice = "Start a new run with a lower optim.lr." if self.step else "The parent's weights give that."
+            self._diverge(f"The validation loss is not finite at step {self.step}. {advice}")
             return
         samples = self.task.samples(weights, self._valid, outputs)
         self.validated[self.step] = {"step": self.step, **scores}

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from attnlab import devices, sharding
+from attnlab import devices, host, sharding
 from attnlab.training.counting import Counting
 from attnlab.training.dispatch import Dispatcher
 from attnlab.training.freezing import check_added_tokens
@@ -18,6 +18,7 @@ from attnlab.training.step import make_step
 from configs.fields import Role
 from configs.paths import values
 
+_BATCHES_IN_MEMORY = 4  # One is in use, and the others are being built.
 _CUDNN = "__cudnn$fmha"
 _ATTENTION = {
     "xla": "XLA attention",
@@ -48,6 +49,22 @@ class Program:
         optim, params = self.task.config.optim, jax.eval_shape(self.task.init, 0)
         check_added_tokens(self.task.config, params)
         return jax.eval_shape(lambda params: fresh_state(optim, params, self.blank()), params)
+
+    def require_room(self) -> None:
+        """Refuses weights or batches that cannot fit, before any is made. Making them could hang the machine."""
+        state = _bytes((self.shapes, self.shapes.params))  # With a gradient.
+        if self.members * state > (room := devices.memory_bytes()):
+            raise devices.OutOfMemory(
+                f"Out of memory: {self.shapes.parameters:,} parameters need {self.members * state / 2**30:,.1f} GiB "
+                f"with their gradients and the optimiser's state, and each device has {room / 2**30:,.1f}. "
+                "Lower model.width, or another of the model's sizes."
+            )
+        rows = self.batches.shapes[0][0] // jax.process_count()
+        batch = self.members * rows * _bytes(self.batches.rows(0, slice(1)))
+        if _BATCHES_IN_MEMORY * batch > host.memory_bytes():
+            raise devices.OutOfMemory(
+                f"Out of memory: one batch holds {batch / 2**30:,.1f} GiB of inputs. Lower train.batch_tokens."
+            )
 
     def blank(self) -> Any:
         return self.task.module.blank(self.batches.shapes[0][0])
@@ -102,6 +119,10 @@ class Program:
         )
 
 
+def _bytes(tree: Any) -> int:
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
 def make_program(launch: Launch, members: int = 1) -> Program | Counting:
     return Program(launch, members) if launch.config.model.has_gradients else Counting(launch)
 
@@ -110,4 +131,5 @@ def program_key(launch: Launch) -> str:
     """Equal for runs that one program can train and validate."""
     config = launch.config
     settings = values(config, Role.COMPILE, Role.DATA, Role.FILE) | values(config.decode)
-    return repr((settings, config.train.accumulation, config.train.rematerialize, launch.corpus.vocabulary.digest))
+    settings |= {"train.accumulation": config.train.accumulation, "train.rematerialize": config.train.rematerialize}
+    return repr((settings, launch.corpus.vocabulary.digest, launch.corpus.facts.get("original_longest"), launch.code))

@@ -29,6 +29,7 @@ class Site:
     trained_length: int  # The longest sequence in training.
     max_length: int  # The longest that the data settings allow.
     side: int = 0  # In an image, a sequence is a square of this side, row by row.
+    original_length: int = 0  # The trained length of a parent whose positions this run stretches.
 
 
 class Content(NamedTuple):
@@ -66,6 +67,8 @@ class Position(nn.Module):
     limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
     # Settings that may differ from training when a run is loaded.
     adjustable: ClassVar[tuple[str, ...]] = ()
+    # The setting that `max_length` equals, if there is one. Messages about long inputs name it.
+    length_setting: ClassVar[str] = ""
 
     @nn.nowrap
     def check(self) -> None:

@@ -10,6 +10,8 @@ from model.positions.base import Position
 class Learned(Position):
     length: int = 0  # Rows in the table; 0 is the longest length that the data settings allow.
 
+    length_setting = "length"
+
     @property
     def max_length(self) -> int:
         return self.length or self.site.max_length

@@ -19,6 +19,8 @@ from model.positions.remapping import Draw, Remapping
 class Randomized(Remapping):
     range: int = 2048
 
+    length_setting = "range"
+
     def check(self) -> None:
         require(self.range > 0, "range must be at least 1")
 

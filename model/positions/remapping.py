@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 
@@ -21,6 +21,8 @@ class Draw(NamedTuple):
 class Remapping(abc.ABC):
     site: Site
     of: str = "sinusoidal"  # The encoding that gets the new ids. It comes last, since it may have settings itself.
+
+    length_setting: ClassVar[str] = ""  # As for `Position`.
 
     @abc.abstractmethod
     def check(self) -> None:

@@ -34,7 +34,7 @@ class RoPE(Position):
     fraction: float = 1.0  # The share of channels that rotate.
     extension: Literal["none", "linear", "ntk", "yarn"] = "none"
     factor: float = 1.0
-    original_length: int = 0  # YaRN's L; 0 is the trained length.
+    original_length: int = 0  # YaRN's L; 0 is the trained length, or in a fine-tune with YaRN the parent's.
 
     shift_invariant = True
     adjustable = ("base", "extension", "factor", "original_length")
@@ -55,7 +55,7 @@ class RoPE(Position):
         if self.extension == "ntk":
             return frequencies(d, self.base * f ** (d / (d - 2)))
         if self.extension == "yarn":
-            length = self.original_length or self.site.trained_length
+            length = self.original_length or self.site.original_length or self.site.trained_length
             low, high = d * np.log(length / (2 * np.pi * np.array([32, 1]))) / (2 * np.log(self.base))
             low, high = max(np.floor(low), 0), min(np.ceil(high), d - 1)
             ramp = np.clip((np.arange(d // 2) - low) / max(high - low, 1e-3), 0, 1)
