@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from attnlab.data.tokenizer_training import TRAINERS
 from attnlab.data.vocabulary import Vocabulary
@@ -114,3 +114,43 @@ def test_byte_level_tokens_are_shown_as_text():
     vocabulary = trained("byte_bpe", ["fünf 你好"] * 3)
     assert split(vocabulary, "fünf 你好\n€") == [" fünf", " 你好", "\n", r"\xe2", r"\x82", r"\xac"]
     assert vocabulary.unknown is None
+
+
+def test_a_special_token_that_is_added_is_read_in_text_under_its_own_id(tmp_path):
+    tokenizer = Tokenizer(models.BPE({byte: id for id, byte in enumerate(pre_tokenizers.ByteLevel.alphabet())}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.add_special_tokens(["<|endoftext|>"])
+    tokenizer.save(str(tmp_path / "gpt2.json"))
+    plain = Vocabulary.adopt(tmp_path / "gpt2.json")
+    assert len(split(plain, "a<|endoftext|>b")) == 15
+    (tmp_path / "saved.json").write_text(plain.extended(["<|endoftext|>"]).to_json(), encoding="utf-8")
+    saved = Vocabulary.adopt(tmp_path / "saved.json")
+    assert split(saved, "a<|endoftext|>b") == ["a", "<|endoftext|>", "b"]
+    assert (saved.size, saved.start, saved.end) == (257, 256, 256)
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+def test_an_added_token_is_one_token_wherever_it_stands(name):
+    added = ["<user>", "Covid", "北京", "[a+b]", "</s>"]
+    vocabulary = trained(name, TEXTS).extended(added)
+    for text, token, count in [
+        ("<user>", "<user>", 1),
+        ("one<user>two <user><user>", "<user>", 3),
+        ("Covid (Covid) one Covid", "Covid", 3),
+        ("Covidiot", "Covid", 0),
+        ("我在北京住", "北京", 1),
+        ("one[a+b]", "[a+b]", 1),
+        ("one</s>", "</s>", 1),
+    ]:
+        [ids] = vocabulary.encode([text], end=False)
+        assert ids.count(vocabulary.tokenizer.token_to_id(token)) == count, text
+        if name in ("byte_bpe", "bpe", "char") and token != "</s>":
+            assert vocabulary.decode([ids]) == [text]
+    assert vocabulary.extended(added) == vocabulary  # As when a run resumes.
+
+
+def test_an_added_token_that_the_tokeniser_would_remove_is_refused():
+    tokenizer = Tokenizer(models.WordLevel({"a": 0}))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    with pytest.raises(UserError, match="added_tokens: the tokeniser removes"):
+        Vocabulary(tokenizer, 0, 0).extended(["\u200b"])

@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tokenizers import AddedToken, Encoding, Tokenizer, models
+from tokenizers import Encoding, Tokenizer, models
 
+from attnlab.data.added_tokens import with_added_tokens
 from attnlab.data.tokenizer_training import END, LINE_END, START
 from configs.errors import UserError
 
@@ -42,7 +43,11 @@ class Vocabulary:
     def adopt(cls, path: Path) -> "Vocabulary":
         """Any tokenizer.json. Its special tokens are found by their usual names; a missing end token is added."""
         tokenizer = read_tokenizer(path)
-        special = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+        added = tokenizer.get_added_tokens_decoder()
+        special = {token.content: id for id, token in added.items() if token.special}
+        if not special.keys() & _END_NAMES:
+            # An end token that is read in text, as an imported model's is, is not marked as special.
+            special = {token.content: id for id, token in added.items()}
         if not special.keys() & _END_NAMES:
             tokenizer.add_special_tokens([END])
             special[END] = tokenizer.get_vocab()[END]
@@ -55,12 +60,11 @@ class Vocabulary:
         return cls(Tokenizer(models.WordLevel({name: id for id, name in enumerate(names)})), 0, 0)
 
     def extended(self, words: Sequence[str] = (), special: Sequence[str] = ()) -> "Vocabulary":
-        """With more tokens, unless it has them. A word is matched in text, and a special token never is."""
+        """With more tokens. Each of `words` is read as one token, even if it was special. `special` ones are not."""
         if not words and not special:
             return self
-        tokenizer = Tokenizer.from_str(self.tokenizer.to_str())
+        tokenizer = with_added_tokens(self.tokenizer, words)
         known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-        tokenizer.add_tokens([AddedToken(word, single_word=word.isalnum()) for word in words if word not in known])
         tokenizer.add_special_tokens([token for token in special if token not in known])
         return Vocabulary(tokenizer, self.start, self.end, self.size)
 
