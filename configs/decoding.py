@@ -17,6 +17,9 @@ class ScoreConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class SpanConfig(ScoreConfig):
     max_answer: int = setting(30, FREE, "The most tokens in an answer.", least=1)
+    abstain: Literal["auto", "yes", "no"] = setting(
+        "auto", FREE, "Whether an answer may be empty; auto is yes if a training or scored question has no answer."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,9 +39,13 @@ class DecodeConfig(ScoreConfig):
         if not 0 < self.top_p <= 1:
             raise UserError(f"decode.top_p must be above 0 and at most 1; got {self.top_p}.")
         if not self.temperature and (self.top_k or self.top_p < 1):
-            raise UserError("decode.top_k and decode.top_p apply only to sampling. Set decode.temperature, say to 1.")
+            needed = "decode.temperature=1" + (" and decode.beam=1" if self.beam > 1 else "")
+            raise UserError(f"decode.top_k and decode.top_p apply only to sampling. Set {needed}.")
         if self.temperature and self.beam > 1:
-            raise UserError(f"decode.temperature samples one hypothesis, but decode.beam is {self.beam}. Set it to 1.")
+            raise UserError(
+                f"decode.temperature samples one hypothesis, but decode.beam is {self.beam}. "
+                "Set decode.beam=1 to sample, or decode.temperature=0 to search."
+            )
 
 
 @dataclasses.dataclass(frozen=True)

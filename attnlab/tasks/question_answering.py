@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from attnlab.data import corpus, splits, squad
+from attnlab.data.scripts import is_unspaced
 from attnlab.data.squad import Question
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
@@ -97,18 +98,21 @@ class QuestionAnswering(Reading):
         return [Question(a, b, []) for a, b in (each or ("", "") for each in self.split_inputs(given, 2, first_line))]
 
     def score(self, params: Any, examples: Sequence[Question]) -> list[Score]:
-        return [score for _, score in self._answer(params, examples)]
+        return [score for _, score in self._answer(params, examples, may_abstain=False)]
 
     def predict(self, params: Any, inputs: Sequence[Question], first_line: int = 1) -> list[Prediction]:
-        return [Prediction(answer) for answer, _ in self._answer(params, inputs)]
+        return [Prediction(answer) for answer, _ in self._answer(params, inputs, self._may_abstain(()))]
 
     def evaluate(
         self, params: Any, examples: Sequence[Question], lengths: Sequence[int] = (), resample: bool = False
     ) -> Evaluation:
         require_examples(len(examples))
-        found = self._answer(params, examples)
+        found = self._answer(params, examples, self._may_abstain(examples))
+        # Passages tell the language. Answers are too often names and numbers.
+        by_character = is_unspaced(" ".join(dict.fromkeys(question.passage for question in examples)))
         rows = [
-            (*answer_scores(text, each.answers), *score) for (text, score), each in zip(found, examples, strict=True)
+            (*answer_scores(text, question.answers, by_character), *score)
+            for (text, score), question in zip(found, examples, strict=True)
         ]
 
         def summary(sums: np.ndarray) -> dict[str, Any]:
@@ -133,7 +137,13 @@ class QuestionAnswering(Reading):
             [each.question for each in examples], [" | ".join(each.answers) for each in examples], outputs
         )
 
-    def _answer(self, params: Any, questions: Sequence[Question]) -> list[tuple[str, Score]]:
+    def _may_abstain(self, scored: Sequence[Question]) -> bool:
+        """Whether no answer is an answer. An imported model has no training data to say so, but the `scored` may."""
+        if self.config.decode.abstain != "auto":
+            return self.config.decode.abstain == "yes"
+        return self.facts["may_lack_answer"] or not all(question.answers for question in scored)
+
+    def _answer(self, params: Any, questions: Sequence[Question], may_abstain: bool) -> list[tuple[str, Score]]:
         """The best span of any window; and the log-probability of the labels, which are two for each window."""
         every = windows(questions, self.vocabulary, self.config.data)
         outputs, results = iter(self.run(params, [window.example for each in every for window in each])), []
@@ -148,7 +158,7 @@ class QuestionAnswering(Reading):
                     score, first, last = best_span(logits_T2[window.first : -1], self.config.decode.max_answer)
                     spans.append((score, window.offsets[first][0], window.offsets[last][1]))
             score, begin, end = max(spans)
-            text = "" if self.facts["may_lack_answer"] and nothing > score else question.passage[begin:end].strip()
+            text = "" if may_abstain and nothing > score else question.passage[begin:end].strip()
             results.append((text, Score(float(log_probability), 2 * len(its_windows))))
         return results
 

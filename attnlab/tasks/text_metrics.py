@@ -10,17 +10,14 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
-import regex
 from sacrebleu.metrics import BLEU, CHRF
 
+from attnlab.data.scripts import HAN, UNSPACED, is_unspaced
 from attnlab.tasks.bootstrap import resampled_sums
+from attnlab.tasks.language import is_english, split_words
 
 References = Sequence[Sequence[str]]
 
-_HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f]")
-_KANA = re.compile("[\u3040-\u30ff]")
-# Thai, Lao, Tibetan, Burmese and Khmer.
-_OTHER_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 _ROUGES = ("rouge1", "rouge2", "rougeL")
 
 
@@ -32,11 +29,12 @@ class TextMetrics(Protocol):
 
 def bleu_tokenizer_for(references: Sequence[str]) -> str:
     """sacreBLEU's default splits at spaces, so in a script without them it would score whole sentences as words."""
-    text = "".join(references)
-    han, kana, other = (len(script.findall(text)) for script in (_HAN, _KANA, _OTHER_UNSPACED))
-    if han + kana + other <= 0.2 * sum(map(str.isalpha, text)):
+    text = " ".join(references)
+    if not is_unspaced(text):
         return "13a"
-    return "zh" if han > 10 * (kana + other) else "char"
+    han = len(HAN.findall(text))
+    others = len(UNSPACED.findall(text)) - han
+    return "zh" if han > 10 * others else "char"
 
 
 class Bleu(TextMetrics):
@@ -75,14 +73,13 @@ class Rouge(TextMetrics):
     def __init__(self, references: References) -> None:
         from rouge_score.rouge_scorer import RougeScorer  # Slow to import.
 
-        # Its own tokeniser drops every letter that English lacks.
-        letters = [c for each in references for c in each[0] if c.isalpha()]
-        is_english = sum(not c.isascii() for c in letters) <= 0.002 * len(letters)
-        is_spaced = bleu_tokenizer_for([each[0] for each in references]) == "13a"
-        words = regex.compile(r"\w+" if is_spaced else r"[a-z\d]+|\w")
-        own = types.SimpleNamespace(tokenize=lambda text: words.findall(text.casefold()))
-        self._scorer = RougeScorer(_ROUGES, use_stemmer=True, tokenizer=None if is_english else own)
-        tokens = "stemmed" if is_english else "words" if is_spaced else "characters"
+        if is_english(" ".join(alternatives[0] for alternatives in references)):
+            self._scorer = RougeScorer(_ROUGES, use_stemmer=True)
+            tokens = "stemmed"
+        else:
+            # Its own tokeniser drops every letter that English lacks.
+            self._scorer = RougeScorer(_ROUGES, tokenizer=types.SimpleNamespace(tokenize=split_words))
+            tokens = "words"
         self._signature = f"F|refs:best|tok:{tokens}|version:{importlib.metadata.version('rouge-score')}"
 
     def scores(self, outputs: Sequence[str], references: References) -> dict[str, Any]:
@@ -125,10 +122,15 @@ class ErrorRates(TextMetrics):
         return np.array([[*counts(jiwer.process_words(*p)), *counts(jiwer.process_characters(*p))] for p in pairs])
 
 
-def answer_scores(output: str, answers: Sequence[str]) -> tuple[float, float]:
-    """SQuAD's exact match and F1, from 0 to 1, against the best answer. Case, punctuation and articles do not count."""
+def answer_scores(output: str, answers: Sequence[str], by_character: bool = False) -> tuple[float, float]:
+    """SQuAD's exact match and F1, from 0 to 1, against the best answer. Case, punctuation and articles do not count.
+
+    With `by_character`, each character of a script without spaces is a word. Otherwise F1 would be all or nothing.
+    """
 
     def words(text: str) -> list[str]:
+        if by_character:
+            return split_words(text)
         return re.sub(
             r"\b(a|an|the)\b", " ", text.lower().translate(dict.fromkeys(map(ord, string.punctuation)))
         ).split()
