@@ -50,6 +50,11 @@ class TokenConfig(NeuralConfig):
     def d_embedding(self) -> int:
         return self.embedding_size or self.width
 
+    @property
+    def has_one_input_table(self) -> bool:
+        """Whether source and target tokens share a table even if the output has its own."""
+        return False
+
     def check(self) -> None:
         super().check()
         if self.freeze_word_vectors and not self.word_vectors:
@@ -134,6 +139,11 @@ class TransformerConfig(DecoderConfig):
     family: str = setting("transformer", COMPILE, FAMILY)
     encoder_layers: int = setting(6, COMPILE, "N, for the encoder.", least=1)
     encoder_position: str = setting("", COMPILE, "The encoder's own positional encoding; if empty, model.position.")
+    tie_inputs: bool = setting(False, COMPILE, "Without tie_embeddings, still use one table for source and target.")
+
+    @property
+    def has_one_input_table(self) -> bool:
+        return self.tie_inputs
 
     @property
     def position_paths(self) -> dict[str, str]:
@@ -144,6 +154,10 @@ class TransformerConfig(DecoderConfig):
 @dataclasses.dataclass(frozen=True)
 class SpeechTransformerConfig(TransformerConfig):
     family: str = setting("speech", COMPILE, FAMILY)
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        return ("tie_inputs",)  # Its source has no tokens.
 
 
 @dataclasses.dataclass(frozen=True)

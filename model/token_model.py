@@ -96,7 +96,11 @@ class TokenModel(Family):
     @nn.nowrap
     def table_names(self) -> dict[str, str]:
         """The name of each role's table among the parameters."""
-        return {role: "embedding" if self.config.tie_embeddings else f"{role}_embedding" for role in self.table_roles}
+        if self.config.tie_embeddings:
+            return dict.fromkeys(self.table_roles, "embedding")
+        if self.config.has_one_input_table:
+            return {role: "output_embedding" if role == "output" else "input_embedding" for role in self.table_roles}
+        return {role: f"{role}_embedding" for role in self.table_roles}
 
     @nn.nowrap
     def with_word_vectors(self, params: Any, vectors_VE: np.ndarray) -> Any:

@@ -100,6 +100,7 @@ def test_a_bare_encoder_in_shards_of_bfloat16_can_only_be_fine_tuned(tmp_path):
     for shard in set(shards.values()):
         save_file({name: x for name, x in body.items() if shards[name] == shard}, folder / shard)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    (folder / "model.safetensors").unlink()
     command("convert.py", f"--source={folder}", f"--workdir={tmp_path / 'run'}")
     run = attnlab.load(tmp_path / "run")
     table = body["embeddings.word_embeddings.weight"].astype(np.float32)

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ml_dtypes  # noqa: F401  It gives NumPy bfloat16.
 import numpy as np
@@ -13,19 +13,37 @@ import safetensors
 
 from configs.errors import UserError
 
-_FILES = ["config.json", "preprocessor_config.json", "tokenizer.json", "model.safetensors*", "model-*-of-*.safetensors"]
-
-
-class Imported(NamedTuple):
-    settings: dict[str, Any]  # Of a config.
-    params: dict[str, Any]
-    facts: dict[str, Any]  # What the task would have found in its data.
-    special: tuple[int, int, int] | None = None  # The start and end ids, and the rows of the token table.
+_WEIGHTS = "model.safetensors"
+_SHARD_INDEX = "model.safetensors.index.json"
+# All small. Weights are downloaded only once nothing in these has been refused.
+_DESCRIPTIONS = [
+    "config.json",
+    "adapter_config.json",
+    "generation_config.json",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    _SHARD_INDEX,
+]
 
 
 class Checkpoint:
+    """A model in a directory, or of that name on the Hub. Nothing large is fetched or read before `open_tensors`."""
+
     def __init__(self, source: str) -> None:
-        self.name, self.folder = source, _find(source)
+        self.name = source
+        local = Path(source).expanduser()
+        self._is_local = local.is_dir()
+        if not self._is_local and (local.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source)):
+            raise UserError(
+                f"--source: {source} is neither a directory nor the name of a model on the Hugging Face Hub."
+            )
+        self.folder = local if self._is_local else _download(source, _DESCRIPTIONS)
         self.settings = self.json("config.json")
         self._tensors: dict[str, Any] = {}  # Those not yet taken, each with its file and its name there.
         self.ignored: list[str] = []
@@ -35,11 +53,11 @@ class Checkpoint:
         """The commit that the Hub served."""
         return self.folder.name if self.folder.parent.name == "snapshots" else None
 
-    @property
-    def tokenizer_file(self) -> Path:
-        if not (path := self.folder / "tokenizer.json").is_file():
-            raise UserError(f"{self.name} has no tokenizer.json. A tokeniser's save_pretrained writes one.")
-        return path
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
+
+    def optional_json(self, name: str) -> dict[str, Any]:
+        return self.json(name) if self.has(name) else {}
 
     def json(self, name: str) -> dict[str, Any]:
         try:
@@ -58,18 +76,15 @@ class Checkpoint:
                     f"{self.name} has {name}={settings[name]!r}. Only {' or '.join(map(repr, values))} is supported."
                 )
 
+    def refuse_heads(self, *endings: str) -> None:
+        """Refuses a model whose class in `transformers` has one of these `endings`."""
+        for name in self.settings.get("architectures") or ():
+            if name.endswith(endings):
+                raise UserError(f"{self.name} is a {name}, which is not supported.")
+
     def open_tensors(self, prefix: str) -> None:
-        """Names lose `prefix`, which a model with a head puts before those of its body."""
-        files = ["model.safetensors"]
-        if (self.folder / "model.safetensors.index.json").is_file():
-            files = sorted(
-                {Path(each).name for each in self.json("model.safetensors.index.json")["weight_map"].values()}
-            )
-        for path in (self.folder / name for name in files):
-            if not path.is_file():
-                raise UserError(
-                    f"{self.name} has no {path.name}. Pickled weights, such as pytorch_model.bin, are not read."
-                )
+        """Fetches the weights. Names lose `prefix`, which a model with a head puts before those of its body."""
+        for path in self._weight_files():
             try:
                 file = safetensors.safe_open(path, "numpy")
             except safetensors.SafetensorError as error:
@@ -77,6 +92,25 @@ class Checkpoint:
             for name in file.keys():  # noqa: SIM118
                 modern = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
                 self._tensors[modern.removeprefix(prefix)] = file, name
+
+    def _weight_files(self) -> list[Path]:
+        """As in `transformers`, a single file goes before an index, which an earlier save may have left behind."""
+        self._fetch([_WEIGHTS])
+        if self.has(_WEIGHTS):
+            return [self.folder / _WEIGHTS]
+        if not self.has(_SHARD_INDEX):
+            raise UserError(f"{self.name} has no {_WEIGHTS}. Pickled weights, such as pytorch_model.bin, are not read.")
+        if not isinstance(weight_map := self.json(_SHARD_INDEX).get("weight_map"), dict):
+            raise UserError(f"{self.folder / _SHARD_INDEX} has no weight_map.")
+        shards = sorted({Path(name).name for name in weight_map.values()})
+        self._fetch(shards)
+        if missing := [name for name in shards if not self.has(name)]:
+            raise UserError(f"{self.name} has no {missing[0]}, which its {_SHARD_INDEX} names.")
+        return [self.folder / name for name in shards]
+
+    def _fetch(self, names: list[str]) -> None:
+        if not self._is_local:
+            _download(self.name, names, self.revision)
 
     def __contains__(self, name: str) -> bool:
         return name in self._tensors
@@ -88,6 +122,10 @@ class Checkpoint:
         if (kind := file.get_slice(stored).get_dtype()) not in ("F16", "BF16", "F32", "F64"):
             raise UserError(f"{self.name} has {stored} as {kind}. Quantised weights are not supported.")
         return file.get_tensor(stored).astype(np.float32, copy=False)
+
+    def take_tied(self, *names: str) -> np.ndarray:
+        """The first of `names` that is there. A file may hold tied tensors under any one of their names."""
+        return self.take(next((name for name in names if name in self), names[0]))
 
     def linear(self, name: str, bias: bool = True, scale: float = 1) -> dict[str, np.ndarray]:
         kernel = np.ascontiguousarray(self.take(f"{name}.weight").T * np.float32(scale))
@@ -114,24 +152,30 @@ class Checkpoint:
         self.require(self.settings, **{setting: tuple(names)})
         return names[self.settings.get(setting, default)]
 
-    def classes(self, count: int) -> list[str]:
+    def check_classes(self, count: int) -> None:
+        """Refuses a head of `count` outputs that does not pick one class."""
         self.require(self.settings, problem_type=(None, "single_label_classification"))
         if count < 2:
             raise UserError(f"{self.name} has one output, and so is a regression, which is not supported.")
+
+    def check_declared_classes(self) -> None:
+        """The same, by what config.json says of a classifier."""
+        if any(name.endswith("Classification") for name in self.settings.get("architectures") or ()):
+            self.check_classes(len(self.settings.get("id2label") or ()) or self.settings.get("num_labels", 2))
+
+    def classes(self, count: int) -> list[str]:
+        self.check_classes(count)
         names = [self.settings.get("id2label", {}).get(str(id), f"LABEL_{id}") for id in range(count)]
         # ImageNet has a bird and a machine that are both called crane.
         return [f"{name} ({id})" if name in names[:id] else name for id, name in enumerate(names)]
 
 
-def _find(source: str) -> Path:
-    if (folder := Path(source).expanduser()).is_dir():
-        return folder
-    if folder.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source):
-        raise UserError(f"--source: {source} is neither a directory nor the name of a model on the Hugging Face Hub.")
+def _download(source: str, names: list[str], revision: str | None = None) -> Path:
+    """The folder in the Hub's cache, with those of the named files that the model has."""
     import huggingface_hub
 
     try:
-        return Path(huggingface_hub.snapshot_download(source, allow_patterns=_FILES))
+        return Path(huggingface_hub.snapshot_download(source, revision=revision, allow_patterns=names))
     except Exception as error:  # Its HTTP library's errors have no narrower base in common with its own.
         cause = " ".join(str(error).split())[:300]
         raise UserError(f"--source: there is no directory {source}, and it cannot be downloaded: {cause}") from None

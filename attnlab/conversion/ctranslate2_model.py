@@ -87,6 +87,8 @@ def _expressible(run: Run) -> tuple[Any, dict[str, Any]]:
     for name in ("clean", "source_prefix"):
         if value := getattr(data, name):
             say(f"The export does not apply data.{name}={value!r}. Do so to its inputs yourself.")
+    if run.config.task == "summarization":
+        say(f"The export does not cut sources to data.max_length={data.max_length} tokens. Do so yourself.")
     return model, {name: each.position for name, each in run.task.module.encodings().items()}
 
 

@@ -2,15 +2,16 @@
 
 import contextlib
 import os
+from typing import Any
 
 import jax
 from flax.traverse_util import flatten_dict
 
-from attnlab.conversion.architectures import ARCHITECTURES
+from attnlab.conversion.architectures import ARCHITECTURES, Architecture
 from attnlab.conversion.checkpoint import Checkpoint
 from attnlab.data.corpus import Corpus
 from attnlab.data.masking import MASK
-from attnlab.data.vocabulary import Vocabulary, read_tokenizer
+from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
 from attnlab.runs.checkpoints import CheckpointWriter, saved_steps
 from attnlab.runs.directory import RunDirectory
@@ -18,6 +19,7 @@ from attnlab.runs.provenance import provenance
 from attnlab.tasks import task_class
 from configs.errors import UserError
 from configs.paths import from_dict
+from configs.schema import Config
 from model.compute import Compute
 
 
@@ -30,20 +32,17 @@ def import_model(source: str | os.PathLike[str], workdir: str | os.PathLike[str]
         if saved_steps(directory) or (directory.exists and "imported" not in directory.manifest()):
             raise UserError(f"{directory.path} holds a run. Choose another --workdir.")
         checkpoint = Checkpoint(os.fspath(source))
-        checkpoint.require({"model_type": None} | checkpoint.settings, model_type=tuple(ARCHITECTURES))
-        checkpoint.require(checkpoint.settings, quantization_config=None, pruned_heads=({}, None), auto_map=None)
-        settings, params, facts, special = ARCHITECTURES[checkpoint.settings["model_type"]](checkpoint)
-        checkpoint.require_all_taken()
+        architecture = _architecture_of(checkpoint)
+        described = architecture.describe(checkpoint)
+        _checked_config(checkpoint, described.settings)
 
-        config = from_dict(settings)
-        if special is None:
-            vocabulary = Vocabulary.of_classes(facts["classes"])
-        else:
-            vocabulary = Vocabulary(read_tokenizer(checkpoint.tokenizer_file), *special)
-            if vocabulary.size > special[2] or not all(isinstance(id, int) and id < special[2] for id in special[:2]):
-                raise UserError(f"The tokeniser or the special ids of {source} go past its {special[2]:,} embeddings.")
-            if config.task == "masked_lm" and MASK not in vocabulary.special:
-                raise UserError(f"The tokeniser of {source} has no {MASK}.")
+        checkpoint.open_tensors(architecture.PREFIX)
+        params, more_settings, facts = architecture.weights(checkpoint)
+        checkpoint.require_all_taken()
+        config = _checked_config(checkpoint, described.settings | more_settings)
+        vocabulary = described.vocabulary or Vocabulary.of_classes(facts["classes"])
+        if config.task == "masked_lm" and MASK not in vocabulary.special:
+            raise UserError(f"The tokeniser of {source} has no {MASK}.")
         task, found = task_class(config.task)(config, vocabulary, facts, Compute()), flatten_dict(params, sep="/")
         for name, needed in flatten_dict(jax.eval_shape(task.init, 0), sep="/").items():
             if (found[name].shape != needed.shape) if name in found else not facts.get("lacks_head"):
@@ -61,3 +60,23 @@ def import_model(source: str | os.PathLike[str], workdir: str | os.PathLike[str]
         say(f"Left out {len(checkpoint.ignored)} buffers or unread tensors, as {checkpoint.ignored[0]}.")
     if facts.get("lacks_head"):
         say("It has no head, so it can only be fine-tuned.")
+
+
+def _architecture_of(checkpoint: Checkpoint) -> Architecture:
+    given = checkpoint.settings
+    checkpoint.require({"model_type": None} | given, model_type=tuple(ARCHITECTURES))
+    checkpoint.require(given, quantization_config=None, pruned_heads=({}, None), auto_map=None)
+    checkpoint.require(given, transformers_weights=(None, "model.safetensors", "model.safetensors.index.json"))
+    if checkpoint.has("adapter_config.json"):
+        raise UserError(f"{checkpoint.name} has an adapter_config.json. Adapters are not supported.")
+    return ARCHITECTURES[given["model_type"]]
+
+
+def _checked_config(checkpoint: Checkpoint, settings: dict[str, Any]) -> Config:
+    """Refuses settings that make no model."""
+    try:
+        config = from_dict(settings)
+        task_class(config.task).check(config, ())
+    except UserError as error:
+        raise UserError(f"{checkpoint.name} cannot be imported: {error}") from None
+    return config

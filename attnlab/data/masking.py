@@ -1,6 +1,6 @@
 """BERT's pre-training examples (Devlin et al., 2019), made afresh for every batch."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from configs.data import MaskedTextConfig
 from model.sequences import Sequences
 
 MASK = "[MASK]"
+SCORING_RATE = 0.15  # BERT's. Every run is scored at this rate, whichever it trains at.
 
 
 class Masked(NamedTuple):
@@ -21,6 +22,11 @@ class Masked(NamedTuple):
     real_BM: Any  # and which of these are no padding.
     is_random_B: Any  # Whether the second part was taken from elsewhere.
     has_parts_B: Any
+
+
+def mask_id(vocabulary: Vocabulary) -> int:
+    """The id of [MASK], which is not among the special tokens if data.added_tokens names it."""
+    return cast(int, vocabulary.tokenizer.token_to_id(MASK))
 
 
 def room(data: MaskedTextConfig) -> int:
@@ -55,7 +61,7 @@ def masked(
     at_BM = np.argsort(random.random(ids_BT.shape) + ~is_word_BT, axis=1)[:, :most].astype(np.int32)
     real_BM = np.arange(most) < np.clip(np.round(data.mask_rate * words_B1), 1, words_B1)
     labels_BM, fate_BM = np.take_along_axis(ids_BT, at_BM, axis=1), random.random(at_BM.shape)
-    put_BM = np.where(fate_BM < 0.8, vocabulary.special[MASK], random.integers(vocabulary.size, size=at_BM.shape))
+    put_BM = np.where(fate_BM < 0.8, mask_id(vocabulary), random.integers(vocabulary.size, size=at_BM.shape))
     np.put_along_axis(ids_BT, at_BM, np.where(real_BM & (fate_BM < 0.9), put_BM, labels_BM), axis=1)
     text = Sequences(ids_BT * real_BT, slot * real_BT, real_BT.astype(np.int32))
     return Masked(text, is_second_BT, at_BM, labels_BM, real_BM, is_random_B, has_parts_B)

@@ -11,7 +11,7 @@ import numpy as np
 
 from attnlab import sharding
 from attnlab.data.corpus import Corpus
-from attnlab.data.masking import MASK, Masked, MaskedBatches, masked, room
+from attnlab.data.masking import MASK, SCORING_RATE, Masked, MaskedBatches, mask_id, masked, room
 from attnlab.data.text_corpus import prepare_text
 from attnlab.data.texts import Document, as_documents, encode_documents, open_text
 from attnlab.data.vocabulary import Vocabulary
@@ -60,7 +60,9 @@ class MaskedLanguageModeling(Reading):
 
     def head(self, model: Any, x_BTD: jax.Array, noise: Noise | None) -> jax.Array:
         """The likeliest token that stands for text."""
-        is_text = ~np.isin(np.arange(self.vocabulary.size), list(self.vocabulary.special.values()))
+        vocabulary = self.vocabulary
+        controls = [*vocabulary.special.values(), vocabulary.start, vocabulary.end, mask_id(vocabulary)]
+        is_text = ~np.isin(np.arange(vocabulary.size), controls)
         return jnp.where(is_text, model.logits(x_BTD), -jnp.inf).argmax(axis=-1)
 
     def sums(self, model: Any, batch: Masked, noise: Noise | None, smoothing: Any, carry: Any) -> tuple[Sums, Any]:
@@ -100,7 +102,7 @@ class MaskedLanguageModeling(Reading):
                 raise UserError(f"Line {number} has {len(example):,} tokens, and data.max_length is {limit:,}.")
         predictions = []
         for pieces, example, ids in zip(inputs, examples, self.run(params, examples), strict=True):
-            is_mask = example[:, ID] == self.vocabulary.special[MASK]
+            is_mask = example[:, ID] == mask_id(self.vocabulary)
             filled, words = list(pieces), self.vocabulary.pieces(ids[is_mask].astype(int).tolist())
             for n, word in zip(range(1, len(pieces), 2), words, strict=True):
                 goes_on = word.startswith("##") and len(word) > 2
@@ -111,7 +113,7 @@ class MaskedLanguageModeling(Reading):
     def evaluate(
         self, params: Any, examples: Sequence[Document], lengths: Sequence[int] = (), resample: bool = False
     ) -> Evaluation:
-        """The masks depend on the text alone, so every checkpoint and seed gets the same."""
+        """The masks depend only on the tokens and the windows: not on the checkpoint, the seed or data.mask_rate."""
         rows = self._window_sums(params, examples)
         nll, tokens, right, pairs, right_pairs = rows.sum(axis=0).tolist()
         require_examples(tokens)
@@ -139,7 +141,7 @@ class MaskedLanguageModeling(Reading):
 
     def _ids(self, pieces: list[str]) -> list[int]:
         first, *rest = self.vocabulary.encode(pieces[::2], end=False)
-        return first + [id for ids in rest for id in (self.vocabulary.special[MASK], *ids)]
+        return first + [id for ids in rest for id in (mask_id(self.vocabulary), *ids)]
 
     def _masked(self, documents: Sequence[Sequence[int]]) -> Masked:
         """Windows that do not overlap, within each document."""
@@ -149,7 +151,8 @@ class MaskedLanguageModeling(Reading):
             [np.arange(end - n, end, size) for n, end in zip(lengths, lengths.cumsum(), strict=True)]
         )
         tokens, counts = np.concatenate(documents), np.minimum(size, ends - firsts)
-        return masked(tokens, firsts, counts, self.config.data, self.vocabulary, np.random.default_rng(0))
+        data = dataclasses.replace(self.config.data, mask_rate=SCORING_RATE)
+        return masked(tokens, firsts, counts, data, self.vocabulary, np.random.default_rng(0))
 
     def _window_sums(self, params: Any, examples: Sequence[Document]) -> np.ndarray:
         if not (documents := list(filter(None, encode_documents(examples, self.vocabulary)))):
