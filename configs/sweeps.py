@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from configs.axes import Axis, Range, is_usually_tuned, parse_axis
@@ -11,6 +11,7 @@ from configs.errors import UserError, unknown
 from configs.fields import convert, parse_lengths
 from configs.paths import by_path, flatten, override, to_dict, values
 from configs.schema import Config
+from configs.scoring import check_tunable, default_metric
 
 MOST_RUNS = 10_000
 
@@ -142,9 +143,21 @@ class Sweep:
         if self.baseline and self.baseline not in labels:
             raise unknown("baseline", self.baseline, labels)
         seen: dict[Config, Point] = {}
-        for point in self.grid():
+        points = self.grid()
+        for point in points:
             if (first := seen.setdefault(point.config, point)) is not point:
                 raise UserError(f"These are one and the same run: {first}; {point}.")
+        check_choice(points, self.metric or default_metric([point.config for point in points]))
+
+
+def check_choice(points: Sequence[Point], metric: str) -> None:
+    """Refuses to tune a setting that changes what `metric` is measured on."""
+    by_variant: dict[Variant, list[Point]] = {}
+    for point in points:
+        by_variant.setdefault(point.variant, []).append(point)
+    for candidates in by_variant.values():
+        for path in candidates[0].tuned:
+            check_tunable(path, [point.config for point in candidates], metric)
 
 
 def check_metric(metric: str, config: Config) -> None:

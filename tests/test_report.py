@@ -1,6 +1,7 @@
 """Comparisons and their reports, on made-up scores."""
 
 import csv
+import json
 import shutil
 import subprocess
 
@@ -22,8 +23,12 @@ def results_of(folder, sweep, score, fingerprint=lambda point: "same"):
     for index, point in enumerate(sweep.grid()):
         directory, scores = RunDirectory(folder / str(index)), score(point)
         directory.path.mkdir()
-        data = {"fingerprints": {"data.train": "train", "data.test": fingerprint(point)}}
-        manifest = {"parameters": 1000, "devices": ["cpu"], "data": data}
+        data = {"fingerprints": {"data.train": "train", "data.test": fingerprint(point)}, "splits": ["valid", "test"]}
+        manifest = {"format_version": 1, "parameters": 1000, "devices": ["cpu"], "data": data}
+        (directory.path / "run.json").write_text(json.dumps(manifest))
+        (directory.path / "tokenizer.json").write_text("{}")
+        for split, target in (("valid", "same"), ("test", fingerprint(point))):
+            (directory.path / f"{split}.jsonl").write_text(json.dumps({"source": "a", "target": target}) + "\n")
         for step in (10, 20):
             directory.append_metrics({"step": step, "split": "train", "loss": 9 / step, "tokens_per_second": 5.0})
             directory.append_metrics({"step": step, "split": "valid", "loss": 9 / step, "bleu": step})
@@ -63,13 +68,21 @@ def by_position(**scores):
             "cannot separate it from t5. The test BLEU of rope is 21.03 ± 2.49 (mean and 95% interval over 3 seeds). "
             "Against the baseline, none: rope and t5 are better; alibi is worse.",
         ),
+        ({"none": [10], "rope": [10]}, None, "none and rope tie, with a test BLEU of 10.00. One seed"),
+        (
+            {"none": [1, 2], "rope": [20, 22], "t5": [22, 20]},
+            None,
+            "rope and t5 tie, with a test BLEU of 21.00, ahead of the others.",
+        ),
+        ({"none": [10, 12], "rope": [10.0004, 12.0002]}, None, "The test BLEU of rope is 11.0003 ±"),
     ],
 )
 def test_the_finding_claims_what_the_data_shows(scores, winner, words, tmp_path):
     comparison = compared(
         tmp_path, by_position(**scores), over={"model.position": list(scores)}, seeds=len(scores["none"])
     )
-    assert (comparison.winner, words in " ".join(finding.sentences(comparison))) == (winner, True)
+    assert comparison.winner == winner
+    assert words in " ".join(finding.sentences(comparison))
 
 
 def test_validation_chooses_and_an_edge_or_a_failure_is_flagged(tmp_path):
@@ -88,6 +101,21 @@ def test_validation_chooses_and_an_edge_or_a_failure_is_flagged(tmp_path):
         "rope: 1 of 6 runs failed. A setting with such a run is never chosen.",
         "none: the best optim.lr, 3.0, is at the upper edge of those tried. Extend the sweep past it.",
     ]
+
+
+def test_a_tuned_value_that_only_ties_is_not_called_the_best(tmp_path):
+    assert compared(tmp_path, lambda point: (100, 100), over={"optim.lr": "1,2,3"}).warnings == []
+
+
+def test_variants_that_tie_at_the_longest_length_are_named_together(tmp_path):
+    at_length = {"none": 5, "rope": 90, "t5": 90}
+    sweep = make_sweep("small", over={"model.position": list(at_length)})
+    results = results_of(tmp_path, sweep, lambda point: (1, 1))
+    for run in results:
+        lengths = {"20": {"bleu": at_length[run.point.config.model.position]}}
+        run.test.update(lengths=lengths, lengths_of="source", trained_length=10)
+    sentences = finding.sentences(compare(results, sweep.paths, "bleu", ""))
+    assert sentences[-1].endswith("ranges from 90.00 (rope and t5) to 5.00 (none).")
 
 
 def test_a_failed_seed_is_never_averaged_away(tmp_path):

@@ -44,6 +44,32 @@ def test_identical_scores_are_never_separated():
     assert leader_and_rivals({"a": sample([100.0] * 3), "b": sample([100.0] * 3)}, "a", 1) == ("a", ["b"])
 
 
+def test_seeds_that_do_not_vary_get_no_interval_and_no_test():
+    assert estimate([3.5, 3.5, 3.5]) == (3.5, None)
+    for theirs in (sample([3.0, 3.0]), sample([3.0, 3.0], first_seed=10)):
+        [found] = against("b", {"a": sample([4.0, 4.0]), "b": theirs}).values()
+        assert (found.p, found.p_holm, found.estimate.margin, found.is_clear) == (None, None, None, False)
+
+
+def test_a_gap_that_happens_to_be_the_same_under_each_seed_is_not_certain():
+    a, b = [0.5, 0.7], [0.4, 0.6]
+    assert difference(sample(a), sample(b)).p == pytest.approx(scipy.stats.ttest_ind(a, b, equal_var=False).pvalue)
+
+
+@pytest.mark.parametrize(("spread", "is_clear"), [(0.1, True), (1, False)])
+def test_between_models_without_a_seed_the_test_items_decide(spread, is_clear):
+    noise = np.random.default_rng(0).normal(0, spread, 1000)
+    samples = {"a": Sample({0: 11.0}, {0: 11 + noise}, False), "b": Sample({0: 10.0}, {0: np.full(1000, 10)}, False)}
+    found = against("b", samples)["a"]
+    assert (found.p, found.is_clear) == (None, is_clear)
+
+
+def test_one_run_of_a_model_without_a_seed_stands_for_every_seed():
+    scores = [4.1, 4.3, 4.0]
+    found = difference(sample(scores), Sample({7: 4.5}, is_seeded=False))
+    assert found.p == pytest.approx(scipy.stats.ttest_1samp(scores, 4.5).pvalue)
+
+
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8), st.floats(0.001, 0.5))
 def test_holm_rejects_what_the_stepwise_procedure_does(p_values, alpha):
     rejected = set()

@@ -3,31 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from attnlab.experiments.results import Result, by_setting, by_variant
-from attnlab.storage import file_digest
+from attnlab.experiments.comparability import differing
+from attnlab.experiments.results import Result, by_setting, by_variant, validation_means
+from attnlab.experiments.statistics import is_tie
 from configs.axes import SETTINGS, Axis, Range
 from configs.paths import values
 
 _EDGE = 0.1  # Of a searched range.
-_SHOWN = 4
-
-
-def unfairness(chosen: Sequence[Result], metric: str) -> list[str]:
-    """Reasons why these runs' scores are not of one kind, so that no difference between them means anything."""
-
-    def scored_on(run: Result) -> str:
-        named = run.fingerprints.get(f"data.{run.test['split']}")
-        return named or f"{run.fingerprints['data.train']} {run.point.config.data.holdout} {run.test['split']}"
-
-    reasons = _differing("were scored on different data", chosen, scored_on, show=False)
-    is_per_token = metric in ("loss", "accuracy") and all("perplexity" in run.test for run in chosen)
-    if is_per_token or (metric == "bits_per_byte" and any(run.test.get("unknown") for run in chosen)):
-        why = "their scores per token are in different units" if is_per_token else "<unk> spares some from spelling"
-        what = f"have different tokenisers, so {why}"
-        reasons += _differing(what, chosen, lambda run: file_digest(run.directory.path / "tokenizer.json"), show=False)
-    if metric == "bleu":
-        reasons += _differing("compute BLEU differently", chosen, lambda run: run.test["signature"])
-    return reasons
 
 
 def of_sweep(results: Sequence[Result], metric: str) -> list[str]:
@@ -57,16 +39,27 @@ def of_sweep(results: Sequence[Result], metric: str) -> list[str]:
     return found
 
 
-def of_variant(name: str, runs: Sequence[Result], chosen: Sequence[Result], axes: Mapping[str, Axis]) -> list[str]:
+def of_variant(
+    name: str, runs: Sequence[Result], chosen: Sequence[Result], metric: str, axes: Mapping[str, Axis]
+) -> list[str]:
     found = []
     if lost := [run for run in runs if run.status != "finished"]:
         what = "failed" if all(run.status == "failed" for run in lost) else "failed or did not finish"
         effect = "A setting with such a run is never chosen." if chosen else "It has no score."
         found.append(f"{name}: {len(lost)} of {len(runs)} runs {what}. {effect}")
     for path, value in chosen[0].point.tuned.items() if chosen else ():
+        if any(other[path] != value for other in _as_good(runs, chosen[0], metric)):
+            continue  # Then no value is the best.
         if edge := _edge(path, value, [run.point.tuned[path] for run in runs], axes.get(path)):
             found.append(f"{name}: the best {path}, {value}, is {edge}. Extend the sweep past it.")
     return found
+
+
+def _as_good(runs: Sequence[Result], chosen: Result, metric: str) -> list[dict[str, Any]]:
+    """The settings that tie with the chosen one on validation."""
+    scores = [(seeds[0].point.tuned, score) for score, _, seeds in validation_means(runs, metric)]
+    best = next(score for tuned, score in scores if tuned == chosen.point.tuned)
+    return [tuned for tuned, score in scores if is_tie(score, best)]
 
 
 def _edge(path: str, value: Any, tried: list[Any], axis: Axis | None) -> str | None:
@@ -81,14 +74,4 @@ def _edge(path: str, value: Any, tried: list[Any], axis: Axis | None) -> str | N
 
 
 def _differing(what: str, runs: Sequence[Result], of: Callable[[Result], Any], show: bool = True) -> list[str]:
-    """A sentence that groups the variants by their value, if there is more than one."""
-    groups: dict[str, dict[str, None]] = {}
-    for run in runs:
-        groups.setdefault(str(of(run)), {})[str(run.point.variant)] = None
-    if len(groups) < 2:
-        return []
-    parts = []
-    for value, names in groups.items():
-        more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-        parts.append(" | ".join(list(names)[:_SHOWN]) + more + (f" ({value})" if show else ""))
-    return [f"The runs {what}: {' against '.join(parts)}."]
+    return differing(what, [(str(run.point.variant), of(run)) for run in runs], show)

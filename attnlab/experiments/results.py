@@ -1,13 +1,17 @@
 """What one run of a sweep came to, read from its directory, and the choice among runs on validation."""
 
 import dataclasses
+import functools
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from attnlab.experiments import comparability
+from attnlab.experiments.comparability import Scored
 from attnlab.runs.directory import Metrics, RunDirectory
+from configs.errors import UserError
 from configs.metrics import METRICS
-from configs.schema import Config
+from configs.scoring import default_metric as default_metric
 from configs.sweeps import Point, Variant
 
 
@@ -36,6 +40,15 @@ class Result:
     @property
     def fingerprints(self) -> dict[str, str]:
         return self.manifest["data"]["fingerprints"]
+
+    @functools.cached_property
+    def on_validation(self) -> Scored:
+        return Scored(str(self.point), self.point.config, self.directory, "valid", self.valid)
+
+    @functools.cached_property
+    def on_test(self) -> Scored:
+        """Only of a chosen run. Without a test set, it is of the validation set."""
+        return Scored(str(self.point.variant), self.point.config, self.directory, self.test["split"], self.test)
 
     def tokens_per_second(self) -> float | None:
         """The median, of the whole group that the run trained in: what the devices can do with this model."""
@@ -73,13 +86,23 @@ def validation_means(results: Sequence[Result], metric: str) -> list[tuple[float
 
 
 def choose(results: Sequence[Result], metric: str) -> list[Result]:
-    """The runs of one variant's best setting, or none. The loss breaks ties, as between two perfect scores."""
+    """The runs of one variant's best setting, or none. The loss breaks ties, as between two perfect scores.
+
+    Raises:
+        UserError: If the settings were not validated on the same items, so that none can be called the best.
+    """
     candidates = validation_means(results, metric)
-    return max(candidates, key=lambda each: (METRICS[metric].sign * each[0], -each[1]))[2] if candidates else []
-
-
-def default_metric(configs: Sequence[Config]) -> str:
-    """The task's first. Losses per token cannot be compared between tokenisers, and so give way to its second."""
-    metrics = configs[0].metrics
-    tokenizers = {(each.data.tokenizer, each.data.vocab_size, each.data.train) for each in configs}
-    return metrics[1] if metrics[0] == "loss" and len(tokenizers) > 1 else metrics[0]
+    if not candidates:
+        return []
+    validated = [runs[0].on_validation for _, _, runs in candidates]
+    if reasons := comparability.of_scores(validated, metric):
+        raise UserError(
+            f"No setting can be chosen on validation. {reasons[0]} Leave what differs out of --tune, or give --tune= "
+            "to tune nothing."
+        )
+    sign = METRICS[metric].sign
+    best = max(sign * score for score, _, _ in candidates)
+    tied = [(loss, runs) for score, loss, runs in candidates if sign * score == best]
+    if comparability.of_scores([runs[0].on_validation for _, runs in tied], "loss"):
+        return tied[0][1]
+    return min(tied, key=lambda candidate: candidate[0])[1]

@@ -1,6 +1,7 @@
 """Intervals over seeds, differences between variants, and which of them to believe."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,11 +9,12 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
+_ROUNDING = 1e-9  # Scores that differ by less, relative to their size, are equal.
 
 
 class Estimate(NamedTuple):
     mean: float
-    margin: float | None  # Half the 95% interval. One seed gives none.
+    margin: float | None  # Half the 95% interval. One seed gives none, nor do seeds that all score the same.
 
 
 class Sample(NamedTuple):
@@ -20,6 +22,18 @@ class Sample(NamedTuple):
 
     by_seed: Mapping[int, float]
     resampled: Mapping[int, Sequence[float]] | None = None  # Each seed's, on the bootstrap's resamples of test items.
+    is_seeded: bool = True  # A counted model is not: its one run stands for every seed.
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the seed is known to make no difference, to the score or to any resample of it."""
+        if not self.is_seeded:
+            return True
+        first, *others = self.by_seed
+        if not others or _varies(list(self.by_seed.values())):
+            return False
+        resampled = self.resampled
+        return not resampled or all(np.allclose(resampled[n], resampled[first], _ROUNDING, 0) for n in others)
 
 
 class ItemTest(NamedTuple):
@@ -33,10 +47,12 @@ class ItemTest(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Difference:
     estimate: Estimate
-    paired: bool  # False where the two share fewer than two seeds.
-    p: float | None
+    paired: bool  # False where Welch's test stands in, as when the two share fewer than two seeds.
+    p: float | None  # Over seeds. None where they are too few, or show no spread to test against.
     items: ItemTest | None
     p_holm: float | None = None
+    is_constant: bool = False  # The seed changes neither variant's score, so the test set is the only noise.
+    items_p_holm: float | None = None  # Only then.
 
     @property
     def holds_over_seeds(self) -> bool:
@@ -45,36 +61,53 @@ class Difference:
     @property
     def is_clear(self) -> bool:
         """Whether neither other seeds nor other test items are likely to reverse it."""
-        return self.holds_over_seeds and not (self.items and self.items.low <= 0 <= self.items.high)
+        if self.estimate.mean == 0 or (self.items and self.items.low <= 0 <= self.items.high):
+            return False
+        if self.is_constant:
+            return self.items_p_holm is not None and self.items_p_holm < ALPHA
+        return self.holds_over_seeds
+
+
+def is_tie(a: float, b: float) -> bool:
+    """Whether two scores differ by no more than rounding."""
+    return math.isclose(a, b, rel_tol=_ROUNDING)
 
 
 def estimate(values: Sequence[float]) -> Estimate:
     """The mean, with Student's t interval."""
-    return Estimate(float(np.mean(values)), _margin(_variance_of_mean(values), len(values) - 1))
+    margin = _margin(_variance_of_mean(values), len(values) - 1) if _varies(values) else None
+    return Estimate(float(np.mean(values)), margin)
 
 
 def difference(ours: Sample, theirs: Sample) -> Difference:
     """`ours` less `theirs`: the paired t test on the seeds that they share, or else Welch's on all."""
+    if not ours.is_seeded:
+        ours = _for_seeds(ours, list(theirs.by_seed))
+    if not theirs.is_seeded:
+        theirs = _for_seeds(theirs, list(ours.by_seed))
     shared = [seed for seed in ours.by_seed if seed in theirs.by_seed]
     paired = len(shared) > 1 or ours.by_seed.keys() == theirs.by_seed.keys()
-    seeds = [shared if paired else list(each.by_seed) for each in (ours, theirs)]
-    a, b = (np.array([each.by_seed[seed] for seed in its]) for each, its in zip((ours, theirs), seeds, strict=True))
-    mean = float(a.mean() - b.mean())
-    if paired:
-        variance, freedom = _variance_of_mean(a - b), len(a) - 1.0
-    elif min(len(a), len(b)) > 1:
-        variance = (va := _variance_of_mean(a)) + (vb := _variance_of_mean(b))
-        freedom = variance**2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1)) if variance else 1.0
-    else:
-        variance = freedom = 0.0
-    p = None
-    if freedom:
-        p = float(2 * stdtr(freedom, -abs(mean) / variance**0.5)) if variance else float(mean == 0)
+    our_seeds = shared if paired else list(ours.by_seed)
+    their_seeds = shared if paired else list(theirs.by_seed)
+    a = np.array([ours.by_seed[seed] for seed in our_seeds])
+    b = np.array([theirs.by_seed[seed] for seed in their_seeds])
+    mean = 0.0 if is_tie(a.mean(), b.mean()) else float(a.mean() - b.mean())
+
+    spread = _paired_spread(a, b) if paired else _welch_spread(a, b)
+    if not spread and mean and (spread := _welch_spread(a, b)):
+        # Scores that count items can differ by the same amount under each seed by chance, which proves no certainty.
+        paired = False
+    p = margin = None
+    if spread:
+        variance, freedom = spread
+        p = float(2 * stdtr(freedom, -abs(mean) / variance**0.5))
+        margin = _margin(variance, freedom)
     items = None
     if ours.resampled and theirs.resampled:
-        here = np.mean([ours.resampled[seed] for seed in seeds[0]], axis=0)
-        items = _item_test(here - np.mean([theirs.resampled[seed] for seed in seeds[1]], axis=0), mean)
-    return Difference(Estimate(mean, _margin(variance, freedom)), paired, p, items)
+        here = np.mean([ours.resampled[seed] for seed in our_seeds], axis=0)
+        there = np.mean([theirs.resampled[seed] for seed in their_seeds], axis=0)
+        items = _item_test(here - there, mean)
+    return Difference(Estimate(mean, margin), paired, p, items, is_constant=ours.is_constant and theirs.is_constant)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -87,9 +120,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def against(reference: str, samples: Mapping[str, Sample]) -> dict[str, Difference]:
     """Each other variant less the reference, corrected for their number."""
     found = {name: difference(sample, samples[reference]) for name, sample in samples.items() if name != reference}
-    tested = {name: each.p for name, each in found.items() if each.p is not None}
-    corrected = dict(zip(tested, holm(list(tested.values())), strict=True))
-    return {name: dataclasses.replace(each, p_holm=corrected.get(name)) for name, each in found.items()}
+    over_seeds = {name: gap.p for name, gap in found.items() if gap.p is not None}
+    over_items = {name: gap.items.p for name, gap in found.items() if gap.is_constant and gap.items}
+    tested = over_seeds | over_items
+    for name, p in zip(tested, holm(list(tested.values())), strict=True):
+        if name in over_items:
+            found[name] = dataclasses.replace(found[name], items_p_holm=p)
+        else:
+            found[name] = dataclasses.replace(found[name], p_holm=p)
+    return found
 
 
 def leader_and_rivals(samples: Mapping[str, Sample], baseline: str, sign: int) -> tuple[str, list[str]]:
@@ -102,12 +141,38 @@ def leader_and_rivals(samples: Mapping[str, Sample], baseline: str, sign: int) -
     return leader, [name for name, is_beaten in beaten.items() if not is_beaten]
 
 
+def _for_seeds(sample: Sample, seeds: Sequence[int]) -> Sample:
+    """A model that has no seed, as if it had been run under these."""
+    own = next(iter(sample.by_seed))
+    resampled = dict.fromkeys(seeds, sample.resampled[own]) if sample.resampled else None
+    return sample._replace(by_seed=dict.fromkeys(seeds, sample.by_seed[own]), resampled=resampled)
+
+
+def _paired_spread(a: np.ndarray, b: np.ndarray) -> tuple[float, float] | None:
+    """The variance of the mean difference and its degrees of freedom. None if every seed has the same difference."""
+    if np.ptp(a - b) <= 2 * _ROUNDING * np.abs([a, b]).max():
+        return None
+    return _variance_of_mean(a - b), len(a) - 1
+
+
+def _welch_spread(a: np.ndarray, b: np.ndarray) -> tuple[float, float] | None:
+    if min(len(a), len(b)) < 2 or not (_varies(a) or _varies(b)):
+        return None
+    of_a = _variance_of_mean(a)
+    of_b = _variance_of_mean(b)
+    return of_a + of_b, (of_a + of_b) ** 2 / (of_a**2 / (len(a) - 1) + of_b**2 / (len(b) - 1))
+
+
+def _varies(values: Sequence[float] | np.ndarray) -> bool:
+    return not is_tie(min(values), max(values))
+
+
 def _variance_of_mean(values: Sequence[float] | np.ndarray) -> float:
-    return float(np.var(values, ddof=1)) / len(values) if len(values) > 1 else 0.0
+    return float(np.var(values, ddof=1)) / len(values)
 
 
-def _margin(variance: float, freedom: float) -> float | None:
-    return float(stdtrit(freedom, 1 - ALPHA / 2)) * variance**0.5 if freedom else None
+def _margin(variance: float, freedom: float) -> float:
+    return float(stdtrit(freedom, 1 - ALPHA / 2)) * variance**0.5
 
 
 def _item_test(differences: np.ndarray, observed: float) -> ItemTest:

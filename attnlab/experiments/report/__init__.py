@@ -19,7 +19,7 @@ class Report:
     winner: str | None  # Only where it clearly beats every other variant.
     metric: str
     baseline: str
-    variants: list[dict[str, Any]]  # Best first.
+    variants: list[dict[str, Any]]  # Best first, if they can be compared.
     runs: list[dict[str, Any]]  # The rows of results.csv.
     warnings: list[str]
     text: str = dataclasses.field(repr=False)

@@ -40,7 +40,9 @@ def draw(comparison: Comparison, views: Views, folder: Path) -> dict[str, bytes]
     return drawn
 
 
-def _ranking(comparison: Comparison) -> Figure:
+def _ranking(comparison: Comparison) -> Figure | None:
+    if not comparison.is_fair:
+        return None
     metric, count = comparison.metric, len(comparison.standings)
     has_differences = any(each.difference for each in comparison.standings)
     figure = Figure((_WIDTH, 0.8 + 0.3 * count), layout="constrained")
@@ -67,6 +69,10 @@ def _learning(comparison: Comparison) -> Figure | None:
     if not any(each.chosen[0].point.config.model.has_gradients for each in comparison.scored):
         return None
     panels = list(dict.fromkeys([("train", "loss"), ("valid", "loss"), ("valid", comparison.metric)]))
+    # Curves in different units must not share an axis.
+    panels = [(split, metric) for split, metric in panels if comparison.is_comparable_on_validation(metric)]
+    if not panels:
+        return None
     figure, every = _panels(len(panels), comparison)
     for axes, (split, metric) in zip(every, panels, strict=True):
         for each in comparison.scored:
@@ -88,7 +94,7 @@ def _lengths(comparison: Comparison) -> Figure | None:
         return None
     test, ticks = comparison.scored[0].chosen[0].test, list(map(int, comparison.lengths))
     by_group = "lengths_of" in test
-    figure, every = _panels(2 if by_group else 3, comparison)
+    figure, every = _panels(len(comparison.length_metrics) if by_group else 3, comparison)
     for each in comparison.scored:
         style, by_length = _style_of(each, comparison), [run.test["lengths"] for run in each.chosen]
         for axes, metric in zip(every, comparison.length_metrics, strict=False):
@@ -104,7 +110,8 @@ def _lengths(comparison: Comparison) -> Figure | None:
     for axes in every[2:]:
         axes.set(xlabel="position in the longest window", ylabel="loss")
     for axes in every:
-        axes.axvline(test["trained_length"], color="gray", linestyle="--", linewidth=1)
+        for trained in {standing.chosen[0].test["trained_length"] for standing in comparison.scored}:
+            axes.axvline(trained, color="gray", linestyle="--", linewidth=1)
     return figure
 
 
@@ -117,7 +124,7 @@ def _sensitivity(comparison: Comparison) -> Figure | None:
         for score, _, runs in validation_means(variant_runs, metric)
     ]
     paths = [path for path in comparison.paths if len({at[path] for _, at, _ in settings if path in at}) > 1]
-    if not paths:
+    if not paths or not comparison.is_comparable_on_validation(metric):
         return None
     columns = min(len(paths), 2)
     figure = Figure(

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from attnlab.experiments.comparison import Comparison
-from attnlab.experiments.report.finding import number
+from attnlab.experiments.report.digits import digits_for
 from attnlab.experiments.report.tables import Table
 from configs.metrics import METRICS
 
@@ -38,9 +38,16 @@ def render(
 
 def _runs(comparison: Comparison) -> Table:
     metric = comparison.metric
+    on_validation = digits_for(metric, [run.valid[metric] for run in comparison.results if run.valid])
+    on_test = digits_for(metric, [run.test[metric] for run in comparison.results if run.test])
     rows = [
-        [str(run.point), run.status, str(run.valid.get("step", ""))]
-        + [number(scores[metric], metric) if scores else "" for scores in (run.valid, run.test)]
+        [
+            str(run.point),
+            run.status,
+            str(run.valid.get("step", "")),
+            on_validation.number(run.valid[metric]) if run.valid else "",
+            on_test.number(run.test[metric]) if run.test else "",
+        ]
         for run in comparison.results
     ]
     header = ["run", "status", "best step", "validation", comparison.split]

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from attnlab.experiments.comparison import Comparison, Standing
-from attnlab.experiments.report.finding import number, verdict, with_interval
+from attnlab.experiments.report.digits import digits_for, digits_of
+from attnlab.experiments.report.finding import verdict
 from attnlab.experiments.results import Result
 from configs.metrics import FOOTNOTES, METRICS
 from configs.sweeps import describe, swept_values
@@ -64,6 +65,12 @@ def rows(comparison: Comparison) -> list[dict[str, Any]]:
 
 def _ranking(comparison: Comparison) -> Table:
     metric, title = comparison.metric, METRICS[comparison.metric].title
+    digits = digits_of(comparison, metric)
+    validation_means = {
+        standing.name: statistics.fmean(run.valid[metric] for run in standing.chosen) for standing in comparison.scored
+    }
+    validation_digits = digits_for(metric, validation_means.values())
+    shows_validation = comparison.split == "test" and comparison.is_comparable_on_validation(metric)
 
     def of_difference(cell: Callable[[Any], str]) -> Callable[[Standing], str]:
         return lambda each: cell(each.difference) if each.difference else ""
@@ -72,63 +79,92 @@ def _ranking(comparison: Comparison) -> Table:
         return f"{len(each.chosen)}{'' if not each.difference or each.difference.paired else ', unpaired'}"
 
     def validation(each: Standing) -> str:
-        return number(statistics.fmean(run.valid[metric] for run in each.chosen), metric) if each.chosen else "-"
+        return validation_digits.number(validation_means[each.name]) if each.chosen else "-"
 
     def p_value(p: float | None) -> str:
         return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
     def item_interval(items: Any) -> str:
-        return f"{number(items.low, metric, True)} to {number(items.high, metric, True)}" if items else ""
+        return f"{digits.number(items.low, True)} to {digits.number(items.high, True)}" if items else ""
 
     columns: list[Column] = [
         ("variant", lambda each: each.name, False),
         ("chosen", lambda each: describe(each.tuned), False),
         ("seeds", seeds, True),
-        ("validation", validation if comparison.split == "test" else lambda _: "", True),
-        (comparison.split, lambda each: with_interval(each.score(metric), metric), True),
-        ("difference", of_difference(lambda d: with_interval(d.estimate, metric, signed=True)), True),
+        ("validation", validation if shows_validation else lambda _: "", True),
+        (comparison.split, lambda each: digits.with_interval(each.score(metric)), True),
+        ("difference", of_difference(lambda d: digits.with_interval(d.estimate, signed=True)), True),
         ("Holm p", of_difference(lambda d: p_value(d.p_holm)), True),
         ("over items", of_difference(lambda d: item_interval(d.items)), True),
         ("verdict", lambda each: verdict(each, comparison) if len(comparison.standings) > 1 else "", False),
     ]
     caption = f"{_capital(title)}, {'higher' if METRICS[metric].sign > 0 else 'lower'} is better."
+    if not comparison.is_fair:
+        caption += " These scores are not of one kind, and are not ranked."
     if any(len(each.chosen) > 1 for each in comparison.scored):
-        caption += " Means over seeds, with 95% t intervals."
+        caption += " Means over seeds, with 95% t intervals where the seeds differ."
     if any(each.difference for each in comparison.scored):
         caption += (
             f" Differences are from {comparison.baseline}, paired by seed."
             " Over items: the 95% interval of a paired bootstrap."
         )
+    if any(each.difference and each.difference.is_constant for each in comparison.scored):
+        caption += " Where the seed changes neither score, that test alone gives the verdict."
     return _table(caption, comparison.standings, columns)
 
 
 def _all_scores(comparison: Comparison) -> Table:
     def column(metric: str) -> Column:
-        return METRICS[metric].title, lambda each: with_interval(each.score(metric), metric), True
+        digits = digits_of(comparison, metric)
+        return METRICS[metric].title, lambda standing: digits.with_interval(standing.score(metric)), True
 
-    test = comparison.scored[0].chosen[0].test
+    tests = [standing.chosen[0].test for standing in comparison.scored]
+    metrics = [metric for metric in METRICS if any(metric in test for test in tests)]
     caption = f"Every {comparison.split} score. Loss is in nats per token."
-    caption += "".join(f" {title}: {test[key]}." for key, title in FOOTNOTES.items() if key in test)
-    return _table(caption, comparison.scored, [_NAME, *(column(metric) for metric in METRICS if metric in test)])
+    if not comparison.is_fair:
+        caption += " Each row stands alone, because the variants cannot be compared."
+    elif unlike := [metric for metric in metrics if not comparison.is_comparable(metric)]:
+        metrics = [metric for metric in metrics if metric not in unlike]
+        titles = ", ".join(METRICS[metric].title for metric in unlike)
+        caption += f" Not of one kind for all variants, and so only in results.csv: {titles}."
+    for key, title in FOOTNOTES.items():
+        if key in tests[0]:
+            caption += f" {title}: {_for_each_variant(comparison, [test[key] for test in tests])}."
+    return _table(caption, comparison.scored, [_NAME, *map(column, metrics)])
 
 
 def _by_length(comparison: Comparison, metric: str) -> Table:
     def column(length: str) -> Column:
-        return length, lambda each: with_interval(each.score(metric, length), metric), True
+        digits = digits_of(comparison, metric, length)
+        return length, lambda standing: digits.with_interval(standing.score(metric, length)), True
 
-    test = comparison.scored[0].chosen[0].test
-    if "lengths_of" in test:
-        how = f"in groups of up to so many {test['lengths_of']} tokens"
+    def strides(test: dict[str, Any]) -> str:
+        return ", ".join(str(scores.get("stride", "-")) for scores in test["lengths"].values())
+
+    tests = [standing.chosen[0].test for standing in comparison.scored]
+    if "lengths_of" in tests[0]:
+        how = f"in groups of up to so many {tests[0]['lengths_of']} tokens"
     elif metric == "sliding_loss":
-        strides = (str(each["stride"]) for each in test["lengths"].values() if "stride" in each)
-        how = f"on the same tokens, in windows of each length that move by {', '.join(strides)}"
+        moves = _for_each_variant(comparison, list(map(strides, tests)))
+        how = f"on the same tokens, in windows of each length that move by {moves}"
     else:
         how = "on the same tokens, in non-overlapping windows of each length"
-    trained = sorted({each.chosen[0].test["trained_length"] for each in comparison.scored})
+    trained = sorted({test["trained_length"] for test in tests})
     caption = f"{_capital(METRICS[metric].title)} {how}. The trained length is {' or '.join(map(str, trained))}."
     table = _table(caption, comparison.scored, [_NAME, *map(column, comparison.lengths)])
-    lacking = any("-" in row for row in table.rows)
-    return table._replace(caption=caption + " A dash: the length cannot be represented, or has no pairs." * lacking)
+    if any("-" in row for row in table.rows):
+        caption += " A dash: the length cannot be represented, or has no pairs."
+    return table._replace(caption=caption)
+
+
+def _for_each_variant(comparison: Comparison, notes: Sequence[str]) -> str:
+    """The note that all the scored variants share, or else each note with those that it is true of."""
+    names: dict[str, list[str]] = {}
+    for standing, note in zip(comparison.scored, notes, strict=True):
+        names.setdefault(note, []).append(standing.name)
+    if len(names) == 1:
+        return notes[0]
+    return "; ".join(f"{note} ({' | '.join(variants)})" for note, variants in names.items())
 
 
 def _cost(comparison: Comparison) -> Table:
