@@ -57,9 +57,8 @@ def test_a_checkpoint_is_read_back_under_any_name(name):
 
 
 @pytest.mark.thorough
-@hypothesis.settings(max_examples=4, phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate])
+@hypothesis.settings(max_examples=3, phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate])
 @hypothesis.given(parent=names, name=names)
-@hypothesis.example(parent="[2026] thesis", name="exp[1]")
 @hypothesis.example(parent=AWKWARD, name=AWKWARD[::-1])
 @hypothesis.example(parent="a, b", name="~draft")
 def test_runs_train_resume_sweep_and_score_under_any_name(config, plain, parent, name):

@@ -86,7 +86,9 @@ def reader(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr(single, "train", lambda config, *rest, **named: train(shrunk(config), *rest, **named))
-        patch.setattr(sweeping, "run_sweep", lambda sweep, *rest: run_sweep(shrunk_sweep(sweep), *rest))
+        patch.setattr(
+            sweeping, "run_sweep", lambda sweep, *rest, **named: run_sweep(shrunk_sweep(sweep), *rest, **named)
+        )
         patch.setattr(
             importing, "import_model", lambda name, to: import_model(ROOT / "tests/checkpoints" / HUB[name], to)
         )

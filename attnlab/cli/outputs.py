@@ -1,16 +1,19 @@
 """Checks on the files that a command is told to write. None may replace what a run reads or holds."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from attnlab.data.addresses import DOWNLOADS
+from attnlab.data.audio import Excerpt
 from attnlab.data.downloads import local_copy
 from attnlab.runs.directory import HELD_BY_A_RUN, RunDirectory
 from attnlab.runs.inputs import input_paths, named_paths
 from attnlab.storage import cache_directory
 from attnlab.sweep_files import HELD_BY_A_SWEEP, SWEEP_FILE
+from attnlab.tasks.media import MediaTask
 from configs.errors import UserError
 from configs.fields import Role
 from configs.paths import values
@@ -75,7 +78,20 @@ def _inputs(run: Any, data: Sequence[str], read: Sequence[Path]) -> Iterator[Pat
         yield from (directory.path / name for name in HELD_BY_A_RUN)  # The output may be a hard link to one.
         specs += [config.data.train, config.data.valid, config.data.test, *recorded]
     for spec in dict.fromkeys(filter(named_paths, specs)):
-        yield from run.task.files_listed_in(spec)
+        yield from _listed_in(spec, run.task)
+
+
+def _listed_in(spec: str, task: Any) -> list[Path]:
+    """The clips or images that a table points to."""
+    if not isinstance(task, MediaTask):
+        return []
+    data = task.config.data
+    for columns in dict.fromkeys([data.columns, ""]):
+        with contextlib.suppress(UserError):
+            items = task.reader(data, columns, data.encoding).read(spec, "test")
+            files = (item.content.file if isinstance(item.content, Excerpt) else item.content for item in items)
+            return [file for file in files if isinstance(file, Path)]
+    return []
 
 
 def _was_trained_on(path: Path, directory: RunDirectory) -> bool:

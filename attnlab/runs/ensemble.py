@@ -2,6 +2,7 @@
 
 import functools
 import math
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,8 +81,12 @@ def _is_sweep(name: str) -> bool:
 
 def _chosen(name: str, variant: str | None) -> list[str]:
     folder = user_path(name)
-    if not (chosen := read_sweep_file(folder / SWEEP_FILE).get("chosen")):
-        raise UserError(f"{folder} lists no chosen runs. Finish the sweep, or renew its report: --workdir={folder}.")
+    stored = read_sweep_file(folder / SWEEP_FILE)
+    if not stored.get("sweep"):
+        raise UserError(f"{folder} holds only a report. Give the runs themselves to --ensemble.")
+    if not (chosen := stored.get("chosen")):
+        again = shlex.join(["attnlab-sweep", f"--workdir={folder}"])
+        raise UserError(f"{folder} lists no chosen runs. Finish the sweep, or renew its report: {again}")
     if variant is None and len(chosen) > 1:
         raise UserError(f"{folder} has several variants. Name one with --variant: {'; '.join(chosen)}.")
     if variant is not None and variant not in chosen:

@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -132,10 +131,6 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def examples(self, given: Iterable[Any]) -> list[Any]:
         """The examples that a Python caller means. One that is already an `Example` has been cleaned."""
-
-    def files_listed_in(self, spec: str) -> list[Path]:
-        """The clips or images that the tables of `spec` point to. Text lists none."""
-        return []
 
     def inputs(self, given: Sequence[Any], first_line: int) -> list[Any]:
         """What `predict` takes, from lines or from what a Python caller means."""

@@ -49,10 +49,14 @@ class Transduction(Writing):
 
     def batches(self, corpus: Corpus) -> PackedBatches:
         sources, targets = (side.lengths for side in corpus.sides)
-        for index in (sources.argmax(), targets.argmax(), (sources + targets).argmax()):
-            self._check(int(sources[index]), int(targets[index]), "A training pair")
+        longest = (sources.argmax(), targets.argmax(), (sources + targets).argmax())
+        sizes = [(int(sources[index]), int(targets[index]), "A training pair") for index in longest]
         for split, pairs in corpus.examples.items():
-            self._encode(pairs, f"The {split} set's pair")
+            for number, (source, target) in enumerate(self._encode(pairs, None), 1):
+                sizes.append((len(source), len(target), f"The {split} set's pair {number}"))
+        # The worst first, so that the advice for it also serves for the rest.
+        for source_length, target_length, what in sorted(sizes, key=lambda size: -self._positions_for(*size[:2])):
+            self._check(source_length, target_length, what)
         layout = "short" if self.layout == "usual" and self.module.is_sequential else self.layout
         return PackedBatches(corpus.sides, self.config.train.batch_tokens, self.config.seed, layout, corpus.copies)
 
@@ -182,6 +186,10 @@ class Transduction(Writing):
         if problem := self._problem(source, target):
             raise UserError(f"{what} {problem}")
 
+    def _positions_for(self, source: int, target: int) -> int:
+        """A decoder alone counts on from the source into the target."""
+        return source + target if self.config.model.family == "decoder" else max(source, target)
+
     def _problem(self, source: int, target: int) -> str | None:
         if max(source, target) > LONGEST_SENTENCE:
             return (
@@ -193,10 +201,8 @@ class Transduction(Writing):
             (source + target, self.max_total, "all"),
         ):
             if length > limit:
-                # A decoder alone counts on from the source into the target.
-                needed = source + target if self.config.model.family == "decoder" else max(source, target)
                 reach = f"the positional encoding can represent only {limit:,}"
-                advice = self.advice_for_length(needed)
+                advice = self.advice_for_length(self._positions_for(source, target))
                 return f"has {length:,} tokens in {where}, but {reach}.{advice}"
         return None
 

@@ -1,6 +1,7 @@
 """Starting a run from another's weights, and knowing later whether those are still the same."""
 
 import hashlib
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -78,7 +79,7 @@ def inherit(parent: RunDirectory, initial: Any, classes: Sequence[str]) -> tuple
         if theirs[name].shape[1:] != ours[name].shape[1:] or not name.endswith(_TABLES):
             raise UserError(
                 f"train.init_from: {name} is {theirs[name].shape} in {parent.path} and {ours[name].shape} in this "
-                f"model. To take that run's architecture too, give --init_from={parent.path} instead."
+                f"model. To take that run's architecture too, give --init_from={shlex.quote(str(parent.path))} instead."
             )
     report = {
         "loaded": usable - resized,
