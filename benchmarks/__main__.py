@@ -33,6 +33,7 @@ BENCHMARKS: dict[str, tuple[Callable[[Machine], Iterator[Row]], str]] = {
         (preparation.preparation, "cpu gpu"),
         (commands.start_up, "cpu gpu"),
         (commands.sweep, "cpu gpu"),
+        (commands.staleness, "cpu"),
         (commands.quality, "cpu gpu"),
     )
 }

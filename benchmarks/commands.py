@@ -1,5 +1,6 @@
 """What happens around the training step: packing, starting up, sweeping, and whether the fast paths cost quality."""
 
+import importlib
 import itertools
 import os
 import shutil
@@ -7,10 +8,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 import attnlab
+from attnlab.storage import read_json, write_json
 from benchmarks import workloads
 from benchmarks.harness import REPEATS, ROOT, Machine, Row, alone, command, flags_for, timed
 
@@ -55,6 +58,24 @@ def sweep(machine: Machine) -> Iterator[Row]:
     yield Row("sweep 3 rates x 3 seeds", "s", [swept], "nine train.py calls", [apart])
 
 
+def staleness(machine: Machine) -> Iterator[Row]:
+    """What it costs to record what a run computes, and to check that in a finished sweep of twelve runs."""
+    workdir = machine.scratch / "stale"
+    flags = "--config=positions_quick", "--config.train.steps=20", f"--workdir={workdir}"
+    command("sweep.py", *flags)
+    yield Row("check 12 runs, code unchanged", "ms", alone(_check_unchanged_runs, workdir))
+    unchanged = [command("sweep.py", *flags) for _ in range(REPEATS)]
+    yield Row("repeat the sweep, code unchanged", "s", unchanged)
+    for path in workdir.glob("runs/*/computation.json"):  # As an edit to the source would.
+        write_json(path, read_json(path) | {"code": "edited"})
+    yield Row(
+        "repeat the sweep after an edit, with an empty cache",
+        "s",
+        [command("sweep.py", *flags, ATTNLAB_CACHE=str(machine.scratch / "cache"))],
+    )
+    yield Row("record quickstart's sample", "s", [alone(_record_a_sample, machine.scratch) for _ in range(REPEATS)])
+
+
 def quality(machine: Machine) -> Iterator[Row]:
     data = {"train": "scan"} if machine.toy else {"train": "multi30k_tok"}
     steps = 20 if machine.toy else 1500 if machine.has_gpu else 200
@@ -69,6 +90,39 @@ def quality(machine: Machine) -> Iterator[Row]:
         raise SystemExit(f"The fast paths change the validation loss: {fast} against {plain}.")
     note = f"the means differ by {gap:.4f}, and the seeds by {spread:.4f}"
     yield Row(f"validation loss of small after {steps} steps", "nats", fast, "fast paths off", plain, note)
+
+
+def _check_unchanged_runs(workdir: Path) -> list[float]:
+    """The milliseconds for all runs, digesting the source included."""
+    from attnlab import source
+    from attnlab.runs.directory import RunDirectory
+    from attnlab.training.launch import check_launch
+    from attnlab.training.staleness import Checker, Verdict
+
+    checker = Checker()
+    runs = [RunDirectory(path) for path in workdir.glob("runs/*")]
+    launches = [check_launch(run.config(), run, checker.prepare) for run in runs]
+
+    def check() -> None:
+        importlib.reload(source)
+        if any(checker.known_verdict(launch) != Verdict() for launch in launches):
+            raise SystemExit("A run whose code has not changed needs a replay.")
+
+    return [1000 * seconds for seconds in timed(check)[0]]
+
+
+def _record_a_sample(scratch: Path) -> float:
+    """Without a compilation cache. As in a launch, the weights have already been initialised once."""
+    from attnlab.runs.directory import RunDirectory
+    from attnlab.training.launch import check_launch
+    from attnlab.training.probe import probe, probe_compute
+
+    launch = check_launch(attnlab.make_config("quickstart"), RunDirectory(scratch / "unused"))
+    task = launch.task(probe_compute(launch.config))
+    task.init(0)
+    started = time.perf_counter()
+    probe(task, launch.corpus)
+    return time.perf_counter() - started
 
 
 def _pack_an_epoch(pairs: int) -> tuple[int, list[float]]:
