@@ -83,6 +83,12 @@ def test_questions_are_read_as_the_hub_keeps_them(tmp_path, name):
     ]
 
 
+def test_questions_may_be_records_under_data(tmp_path):
+    record = {"title": "T", "context": "Ann.", "question": "Who?", "answers": {"text": ["Ann"], "answer_start": [0]}}
+    (tmp_path / "q.json").write_text(json.dumps({"data": [record]}))
+    assert squad.read_squad(tmp_path / "q.json", "utf-8") == [("Who?", "Ann.", ["Ann"], 0, "T")]
+
+
 def test_a_hub_table_may_nest_its_languages_and_mark_no_label_as_minus_one(tmp_path):
     spec = save(tmp_path / "a.parquet", [{"translation": {"de": "Ja.", "en": "Yes."}}])
     assert list(open_source(spec, "train", "en,de")) == [("Yes.", "Ja.")]
@@ -123,6 +129,7 @@ def test_a_workbook_of_several_sheets_is_read_once_the_others_are_hidden(tmp_pat
         ("a.txt.xz", lzma.compress(b"a\tb\n")[:-9], "Cannot read"),
         ("a.txt.bz2", bz2.compress(b"a\tb\n")[:-9], "Cannot read"),
         ("a.txt.zst", b"a\tb\n", "Cannot read"),
+        ("a.pdf", b"%PDF-1.4", "Save it as plain text"),
         ("a.tar.gz", gzip.compress(b"", mtime=0), "is an archive"),
         ("a.json", b'{"text": ["a", "b"]}', "Save it as an array"),
         ("a.json", b'[\n{"text": "a"},\n]', "line 3, is not JSON"),
@@ -191,7 +198,7 @@ def test_lines_do_not_depend_on_where_chunks_end(texts, encoding):
 
 
 def test_the_libraries_are_not_loaded_before_they_are_needed():
-    heavy = {"babel", "pyarrow", "python_calamine", "webencodings", "xopen"}
+    heavy = {"pyarrow", "pycountry", "python_calamine", "webencodings", "xopen"}
     code = f"import sys, attnlab.data.tables; print(sys.modules.keys() & {heavy})"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout == "set()\n"
 

@@ -145,6 +145,7 @@ def manifest(folder, name, times):
         ({"offset": 0, "duration": 2}, 0, 2),
         ({"offset": 2}, 2, 2.4),
         ({"start": 1, "end": 2.45}, 1, 2.4),
+        ({"begin_time": 60.1, "end_time": 62.5}, 0, 2.4),
         ({"duration": 0.5}, 0, 0.5),
         ({"duration": 2.39}, 0, 2.4),
         ({"duration": 2}, 0, 2.4),

@@ -42,7 +42,17 @@ def labelled_of(spec, chosen=""):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
 @pytest.mark.parametrize(
-    "header", ["English,Yoruba", "Greek,Swahili", "yo,ha", "eng_Latn,yor_Latn", "pt-BR,zh-Hans", "English,Deutsch"]
+    "header",
+    [
+        "English,Yoruba",
+        "Greek,Swahili",
+        "yo,ha",
+        "eng_Latn,yor_Latn",
+        "pt-BR,zh-Hans",
+        "English,Deutsch",
+        "en,ceb",
+        "ceb_Latn,ilo_Latn",
+    ],
 )
 def test_a_row_of_languages_is_a_header(tmp_path, name, header):
     spec = write(tmp_path / name, [header.split(","), *PAIRS])
@@ -88,7 +98,7 @@ def test_doubtful_pairs_are_asked_about_and_the_answer_reads_them(tmp_path, case
     assert pairs_of(spec, answer) == PAIRS
 
 
-@pytest.mark.parametrize("rows", [[("cat", "kat"), ("dog", "hond")], [("Hello", "Hallo"), *PAIRS]])
+@pytest.mark.parametrize("rows", [[("cat", "kat"), ("dog", "hond")], [("Yes", "Oui"), *PAIRS]])
 def test_a_pair_that_looks_like_a_header_is_kept_by_giving_indices(tmp_path, rows):
     spec = write(tmp_path / "a.tsv", rows)
     with pytest.raises(UserError, match="by index from 0 if it is not"):
@@ -198,10 +208,15 @@ def test_a_text_file_with_commas_is_read_under_the_advised_name(tmp_path):
     with pytest.raises(UserError, match=r"end in \.csv"):
         labelled_of(str(path))
     assert labelled_of(str(path.rename(tmp_path / "a.csv")))[1] == (["film1 is it"], "1")
+    path.write_text("Yes.;Ja.\nNo.;Nein.\n")
+    with pytest.raises(UserError, match=r"end in \.csv"):
+        pairs_of(str(path))
+    assert pairs_of(str(path.rename(tmp_path / "b.csv"))) == [("Yes.", "Ja."), ("No.", "Nein.")]
 
 
 def test_spellings_of_a_label_are_one_class():
     assert find_classes(["1.0", "0", "1", "0.00", "+1", "-1.0", "-1"]) == ["-1", "0", "1"]
+    assert find_classes(["1.000000000000000000e+00", "1", "０", "0"]) == ["1", "０"]
     assert find_classes(["true", "False", "True", "false"]) == ["False", "true"]
     assert class_ids(["2", "0", "1.0"], ["LABEL_0", "LABEL_1", "LABEL_2"]).tolist() == [2, 0, 1]
     assert len({label_key(label) for label in ("1", "10", "1.1", "1.10", "01", "-1", "label_x", "x")}) == 8
@@ -217,11 +232,24 @@ def test_scores_are_no_classes_until_the_advice_is_followed():
 
 
 def test_examples_without_a_label_are_left_out_and_counted(tmp_path, capsys):
-    unlabelled = [(f"Unsure {n}.", mark) for n, mark in enumerate(["NA", "-", "", "n/a", "NaN"])]
+    unlabelled = [(f"Unsure {n}.", mark) for n, mark in enumerate(["NA", "-", "", "#DIV/0!", "NaN"])]
     spec = write(tmp_path / "a.csv", [("text", "label"), *unlabelled, *((text, y) for [text], y in LABELLED)])
     facts = Classification.prepare(LabelConfig(train=spec, tokenizer="char")).facts
     assert (facts["classes"], facts["unlabelled"], sum(facts["examples"].values())) == (["0", "1"], {spec: 5}, 24)
     assert "Left out 5 of the 29 examples" in capsys.readouterr().err
+
+
+def test_a_row_of_totals_is_no_class_and_blank_texts_are_counted(tmp_path, capsys):
+    rows = [("text", "label"), ("", "1"), *((text, label) for [text], label in LABELLED)]
+    with pytest.raises(UserError, match=r"no row with the label '13' has a text\. Remove that row"):
+        labelled_of(write(tmp_path / "a.csv", [*rows, ("", "13")]))
+    assert labelled_of(write(tmp_path / "a.csv", rows)) == [([""], "1"), *LABELLED]
+    assert "1 examples of" in capsys.readouterr().err
+
+
+def test_the_numbers_that_pandas_writes_for_a_header_are_no_pair(tmp_path):
+    assert pairs_of(write(tmp_path / "a.csv", [("", 0, 1), *((n, *pair) for n, pair in enumerate(PAIRS))])) == PAIRS
+    assert pairs_of(write(tmp_path / "a.csv", [(0, 1), (1, 2)])) == [("0", "1"), ("1", "2")]
 
 
 def test_a_dash_beside_a_plus_and_the_word_none_are_classes(tmp_path):

@@ -107,6 +107,8 @@ def _frames_of(excerpt: Excerpt, frames: int, rate: int, name: str) -> tuple[int
     length = frames / rate
     if not excerpt.start and excerpt.end > length - excerpt.rounding:
         return 0, frames
+    if excerpt.end > length and abs(excerpt.end - excerpt.start - length) < excerpt.rounding:
+        return 0, frames  # The file is already that part, of a longer recording.
     ends_outside = length + excerpt.rounding < excerpt.end < math.inf
     if ends_outside or excerpt.start >= min(excerpt.end, length):
         raise UserError(

@@ -75,8 +75,8 @@ class Choice(NamedTuple):
             return self.trained
         matches = []
         for trained in self.trained:
-            language = language_of(_last_name(trained))
-            alike = [name for name in names if language and language_of(_last_name(name)) == language]
+            code = _language_code(trained)
+            alike = [name for name in names if code and _language_code(name) == code]
             if len(alike) != 1 or alike[0] in matches:
                 return ()
             matches.append(alike[0])
@@ -138,5 +138,6 @@ def listing(cells: Sequence[str]) -> str:
     return f"{shown}, ..." if len(cells) > _MOST_LISTED else shown
 
 
-def _last_name(name: str) -> str:
-    return name.rpartition(".")[2]
+def _language_code(name: str) -> str | None:
+    language = language_of(name.rpartition(".")[2])
+    return language.code if language else None

@@ -84,9 +84,9 @@ def _separator(sample: list[str], name: str, choice: Choice, is_csv: bool) -> st
     # Prose has commas too, so a file that is not called .csv must show a header to be read as one.
     if not rows_split or not (is_csv or has_header):
         separators = "comma, semicolon or tab" if is_csv else "tab"
-        raise NotATable(
-            f"{name} is not a table: no {separators} separates the {choice.scheme.what}.{choice.scheme.otherwise}"
-        )
+        advice = "" if is_csv else " If commas or semicolons do, let its name end in .csv."
+        advice += choice.scheme.otherwise
+        raise NotATable(f"{name} is not a table: no {separators} separates the {choice.scheme.what}.{advice}")
     if evidence[best] == evidence[second]:
         example = best.join([*choice.scheme.inputs[:1], choice.scheme.outputs[0]])
         raise UserError(f"{name} could be separated by {best!r} or by {second!r}. Add a header, such as {example}")

@@ -78,6 +78,8 @@ class LabelledFiles:
             table = columns.Table(itertools.chain.from_iterable(_label_first(path, self._encoding) for path in paths))
         self.names = self.names or table.names
         examples = self._without_unlabelled(self._examples(table.rows, spec), spec)
+        self._check_blank_texts(examples, spec)
+        self._classes |= {example.label for example in examples}
         if examples and not table.names:
             _refuse_a_header(examples, spec)
         return examples
@@ -93,7 +95,6 @@ class LabelledFiles:
     def _without_unlabelled(self, examples: list[Labelled], name: str) -> list[Labelled]:
         labels = {example.label for example in examples}
         missing = missing_labels(labels, self._classes)
-        self._classes |= labels - missing
         if not missing:
             return examples
         marks = " or ".join(map(repr, sorted(missing)))
@@ -103,6 +104,20 @@ class LabelledFiles:
         self.unlabelled[name] = len(examples) - len(kept)
         say(f"Left out {self.unlabelled[name]:,} of the {len(examples):,} examples of {name}, with no label: {marks}.")
         return kept
+
+    def _check_blank_texts(self, examples: list[Labelled], name: str) -> None:
+        blank = [example for example in examples if not any(example.texts)]
+        if not blank:
+            return
+        labels_with_text = self._classes | {example.label for example in examples if any(example.texts)}
+        classes = set(map(label_key, labels_with_text))
+        for example in blank:
+            if label_key(example.label) not in classes:
+                raise UserError(
+                    f"In {name}, no row with the label {example.label!r} has a text. Remove that row if it is a total "
+                    f"or a note, or pick other columns with {columns.SETTING}."
+                )
+        say(f"{len(blank):,} examples of {name} have a label but no text. They count.")
 
 
 def identity(example: Labelled) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import collections
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -13,22 +14,26 @@ _MOST_GRADES = 11  # Half stars from 0 to 5 can still be classes.
 
 # LABEL_1 is what transformers calls a class that has no name. A table with gaps turns 1 into 1.0.
 _WHOLE_NUMBER = re.compile(r"(?:label_|\+)?(-?\d+)(?:\.0+)?")
+_SCIENTIFIC = re.compile(r"-?\d(\.\d+)?e[-+]\d\d")  # As numpy.savetxt writes every number.
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
-_NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+_NO_LABEL = ("", "na", "n/a", "<na>", "nan", "null", "\\n")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!")
 _NO_LABEL_SIGNS = ("-", "--", "–", "—", "?")
 
 
 def label_key(label: str) -> str:
     """What all spellings of `label` share: `1`, `1.0` and `LABEL_1` have one key, as do `true` and `True`."""
     key = label.strip().casefold()
+    if _SCIENTIFIC.fullmatch(key):
+        key = str(float(key))
     if number := _WHOLE_NUMBER.fullmatch(key):
-        return number[1]
+        return unicodedata.normalize("NFKC", number[1])  # East Asian keyboards type wide digits.
     return key
 
 
 def missing_labels(labels: Collection[str], classes: Collection[str] = ()) -> set[str]:
     """Those of `labels` that say that an example has none, such as `NA`, unless they name one of `classes`."""
-    markers = set(_NO_LABEL)
+    markers = {*_NO_LABEL, *_SPREADSHEET_ERRORS}
     # Among other signs, such as +, a dash is a class.
     signs = {label for label in labels if label and not any(map(str.isalnum, label))}
     if signs <= set(_NO_LABEL_SIGNS):

@@ -1,42 +1,44 @@
-"""The names and codes of languages, from Unicode's locale data."""
+"""The names and codes of languages, from ISO 639. A name here is in lower case, with underscores between its words."""
 
 import functools
 import re
+from typing import NamedTuple
 
-# A code, and then a script or a region, as in eng_Latn, pt_BR and zh_Hans_CN.
-_TAG = re.compile(r"([a-z]{2,3})(_[a-z]{4})?(_[a-z]{2})?")
+# A code, and then a script or a region, as in eng_latn, pt_br and zh_hans_cn.
+_TAG = re.compile(r"(?P<code>[a-z]{2,3})(?P<script>_[a-z]{4})?(_[a-z]{2})?")
+_NAME = re.compile(r"\w{2,30}")
+# The standard has "Modern Greek (1453-)" and "Swahili (macrolanguage)".
+_QUALIFIER = re.compile(r"^Modern | \(.*\)$")
 
 
-def language_of(name: str) -> str | None:
-    """The code of the language that a column is named after: `yo` for `yoruba`, `yo`, `yor` or `yor_latn`.
+class Language(NamedTuple):
+    """The language that a column is named after."""
 
-    Args:
-        name: In lower case, with underscores between its words.
-    """
+    code: str  # Its shortest.
+    is_major: bool  # It has a code of two letters. Among the thousands of others are Even, Male, `yes` and `oui`.
+    is_spelt_out: bool  # The column has its name, not its code.
+
+
+def language_of(name: str) -> Language | None:
+    """The language that `name` stands for, such as Yoruba for `yoruba`, `yo`, `yor` and `yor_latn`."""
+    if not _NAME.fullmatch(name):
+        return None
     tag = _TAG.fullmatch(name)
-    return _codes_by_name().get(name) or (_codes().get(tag[1]) if tag else None)
-
-
-def is_language_name(name: str) -> bool:
-    """Whether `name`, in lower case with underscores, is a language's English name rather than its code."""
-    return name in _codes_by_name()
+    if tag and tag["script"] and tag["code"] in _languages():
+        return _languages()[tag["code"]]._replace(is_major=True)  # With a script, it can be nothing else.
+    return _languages().get(tag["code"] if tag else name) or _languages().get(name)
 
 
 @functools.cache
-def _codes_by_name() -> dict[str, str]:
-    import babel
+def _languages() -> dict[str, Language]:
+    import pycountry
 
-    names = babel.Locale("en").languages
-    return {"_".join(name.casefold().replace("-", " ").split()): code for code, name in names.items()}
-
-
-@functools.cache
-def _codes() -> dict[str, str]:
-    """Each language's shortest code, under that and under its codes of three letters."""
-    import babel.core
-
-    codes = {code: code for code in _codes_by_name().values()}
-    for alias, tag in babel.core.get_global("language_aliases").items():
-        if len(alias) == 3:
-            codes.setdefault(alias, tag.partition("_")[0])
-    return codes
+    found = {}
+    # Major languages come last, to win a name that another has too.
+    for entry in sorted(pycountry.languages, key=lambda entry: hasattr(entry, "alpha_2")):
+        language = Language(getattr(entry, "alpha_2", entry.alpha_3), hasattr(entry, "alpha_2"), is_spelt_out=False)
+        for code in (language.code, entry.alpha_3, getattr(entry, "bibliographic", entry.alpha_3)):
+            found[code] = language
+        name = "_".join(_QUALIFIER.sub("", entry.name).casefold().replace("-", " ").split())
+        found[name] = language._replace(is_spelt_out=True)
+    return found

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from attnlab.data import cells, columns
 from attnlab.data.columns import LABELS, MEDIA, SETTING, SUMMARIES, Choice, Scheme, listing, normal
-from attnlab.data.languages import is_language_name, language_of
+from attnlab.data.languages import language_of
 from configs.errors import UserError
 
 Rows = Sequence[Sequence[str]]
@@ -20,7 +20,7 @@ _CONTEXTS = ("instruction", "prompt", "context", "passage")
 _RESPONSES = ("completion", "response", "summary")
 _OTHER_NAMES = ("id", "text", "sentence", *_CONTEXTS, *_RESPONSES)
 # Many codes are also words, as in the pair "cat", "kat". These mean a language even above a list of words.
-_COMMON_CODES = ("en", "eng", "de", "deu", "fr", "fra", "spa", "ru", "rus", "zh", "zho", "jpn")
+_COMMON_CODES = ("en", "eng", "de", "deu", "fr", "fra", "spa", "ru", "rus", "zh", "zho", "cmn", "jpn")
 
 
 def is_header(row: Sequence[str], choice: Choice) -> bool:
@@ -32,7 +32,10 @@ def is_header(row: Sequence[str], choice: Choice) -> bool:
         return choice.names <= set(names)
     if choice.scheme is LABELS and len(row) > 1 and set(names) & set(LABELS.outputs):
         return True
-    known = {name for name in names if _is_usual(name, choice.scheme) or language_of(name)}
+    known = {name for name in names if _is_usual(name, choice.scheme) or name in _COMMON_CODES}
+    languages = {name: language for name in names if (language := language_of(name))}
+    # A minor language's name or code counts only beside one that is surely no word.
+    known |= {name for name, language in languages.items() if known or language.is_major}
     return len(known) >= min(choice.scheme.widths)
 
 
@@ -43,8 +46,10 @@ def header_index(rows: Rows, choice: Choice, name: str) -> int | None:
             if not choice.names and _may_be_words(row, rows[index + 1 :], choice):
                 break
             return index
+        if not choice.names and _numbers_the_columns(row, rows[index + 1 :]):
+            return index
         # One language's name is enough above sentences, as in English, Deutsch.
-        names_a_language = _filled(row) > 1 and any(is_language_name(normal(cell)) for cell in row)
+        names_a_language = _filled(row) > 1 and any(_is_language_name(normal(cell)) for cell in row)
         if not choice.names and names_a_language and _stands_out(row, rows[index + 1 :]):
             return index
         # Only a title may stand above a header that was not asked for. Two filled cells are already data.
@@ -88,7 +93,20 @@ def choose(header: Sequence[str] | None, rows: Rows, choice: Choice, name: str) 
 
 
 def _is_usual(name: str, scheme: Scheme) -> bool:
-    return name in scheme.inputs or name in scheme.outputs or name in _OTHER_NAMES or is_language_name(name)
+    return name in scheme.inputs or name in scheme.outputs or name in _OTHER_NAMES or _is_language_name(name)
+
+
+def _is_language_name(name: str) -> bool:
+    language = language_of(name)
+    return language is not None and language.is_major and language.is_spelt_out
+
+
+def _numbers_the_columns(row: Sequence[str], below: Rows) -> bool:
+    """pandas writes 0, 1, ... as the header of a table that has none."""
+    filled = [cell for cell in row if cell]
+    if len(filled) < 2 or filled != [str(index) for index in range(len(filled))]:
+        return False
+    return any(cells.holds_phrases(column) and cells.holds_text(column) for column in zip(*below, strict=False))
 
 
 def _may_be_words(row: Sequence[str], below: Rows, choice: Choice) -> bool:

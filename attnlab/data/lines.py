@@ -16,6 +16,7 @@ NAME_THE_ENCODING = "Name its encoding with data.encoding, or --encoding outside
 _CHUNK_BYTES = 65_536
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
+_NO_TEXT = (".pdf", ".doc", ".docx", ".epub", ".arrow", ".feather", ".pkl", ".npy", ".npz")
 _UNDECODED_BYTE = re.compile("[\ud800-\udfff]")
 
 
@@ -33,6 +34,8 @@ def opened(path: Path) -> Iterator[Any]:
 
     if file_kind(path) in _ARCHIVES:
         raise UserError(f"{path} is an archive. Unpack it, and name the files that it holds.")
+    if file_kind(path) in _NO_TEXT:
+        raise UserError(f"{path} is in a format that cannot be read. Save it as plain text, JSON Lines or Parquet.")
     try:
         with xopen(path.absolute(), "rb", threads=0) as binary:
             yield binary

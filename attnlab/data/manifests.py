@@ -82,5 +82,5 @@ def _seconds(time: str, what: str) -> float:
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds < math.inf:
-        raise UserError(f"{what} is {time!r}, not a number of seconds.")
+        raise UserError(f"{what} is {time!r}, not a number of seconds. If it means something else, rename its column.")
     return seconds

@@ -64,6 +64,9 @@ def _questions(record: Any) -> Iterator[Question]:
         yield _question(record["question"], record["context"], answers, record.get("title") or record["context"])
         return
     for number, article in enumerate(record["data"]):
+        if "context" in article:  # Transformers' examples wrap their records in "data".
+            yield from _questions(article)
+            continue
         title = str(article.get("title") or number)
         for paragraph in article["paragraphs"]:
             for asked in paragraph["qas"]:
