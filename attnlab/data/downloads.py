@@ -31,7 +31,7 @@ def locate(name: str) -> Path:
         _extract(_download(name), download.member, directory / file_name)
 
     # pooch would extract in place, and take a file that was cut short for a whole one ever after.
-    return cached("extracted", download, extract) / file_name
+    return cached("downloads", download, extract) / file_name
 
 
 def _download(name: str) -> Path:
