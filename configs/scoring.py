@@ -53,7 +53,7 @@ def check_tunable(path: str, configs: Sequence[Config], metric: str) -> None:
     if not _differing(configs, [path]):
         return
     config = configs[0]
-    advice = "Leave it out of --tune, and each value gets its own score."
+    advice = "List its values in --over and leave it out of --tune, and each gets its own score."
     may_be_unknown = any(config.data.tokenizer in _WITH_UNKNOWN_TOKEN for config in configs)
     if path in _VALIDATION_TEXT:
         changed = "the validation set"

@@ -201,6 +201,12 @@ def test_stored_runs_that_were_validated_on_other_masks_are_not_chosen_among(tmp
         choose(results, "loss")
 
 
+def test_an_upgrade_of_sacrebleu_between_two_runs_changes_nothing(tmp_path):
+    sweep = make_sweep("small", over={"optim.lr": "1,2"})
+    results = made_up(tmp_path, sweep, lambda config: {"signature": f"tok:13a|version:{config.optim.lr}"})
+    assert choose(results, "bleu") == results[1:]
+
+
 def test_a_loss_in_other_units_breaks_no_tie(tmp_path):
     sweep = make_sweep("small", over={"data.tokenizer": "bpe,char"}, tune=["data.tokenizer"])
     results = made_up(tmp_path, sweep, lambda config: {"bleu": 100, "loss": -len(config.data.tokenizer)})

@@ -117,3 +117,25 @@ def test_the_search_closes_in_on_the_best_and_leaves_what_diverges():
     assert sum(1e-4 < rate < 1e-2 for rate in late) >= 14  # Chance would give 8.
     assert {tuned["model.heads"] for tuned, _ in history} <= {1, 2, 4, 8}
     assert len(propose({"model.norm": ("pre", "post")}, [], 4, lambda _: True)) == 2
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice", "mended", "runs"),
+    [
+        ({"over": {"seed": "1,2"}, "seeds": 3}, "--over=seed=1,2,3", {"over": {"seed": "1,2,3"}, "seeds": 1}, 3),
+        ({"over": {"optim.lr": "1e-3..1e-2"}}, "needs --trials=N", {"trials": 4}, 2),
+        ({"trials": 4}, "--over=optim.lr=1e-4..1e-2:log", {"over": {"optim.lr": "1e-4..1e-2:log"}}, 2),
+        ({"over": {"optim.lr": "0..1:log"}, "trials": 3}, "write LOW..HIGH,", {"over": {"optim.lr": "0..1"}}, 2),
+        (
+            {"variants": {"odd": {"model.heads": 3}}},
+            "set model.key_size and model.value_size",
+            {"over": {"model.key_size": "8", "model.value_size": "8"}},
+            1,
+        ),
+    ],
+)
+def test_advice_works_when_followed(mistake, advice, mended, runs):
+    with pytest.raises(UserError) as refusal:
+        make_sweep("small", **mistake)
+    assert advice in str(refusal.value)
+    assert len(make_sweep("small", **mistake | mended).grid()) == runs

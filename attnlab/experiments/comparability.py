@@ -88,14 +88,16 @@ def of_scores(runs: Sequence[Scored], metric: str) -> list[str]:
         what = "have different tokenisers, so their scores per token are in different units"
         tokenizers = [(run.name, run.tokenizer) for run in runs]
         # One text can still give other tokens: with and without end tokens, or masked at another rate.
-        counts = [(run.name, run.scores.get("tokens")) for run in runs]
+        counts = _recorded(runs, "tokens")
         return differing(what, tokenizers) or differing("were scored on different tokens", counts)
     if metric == "bits_per_byte" and len({run.tokenizer for run in runs}) > 1:
         what = "have tokenisers that lose different parts of the text, as <unk> and lower-casing do"
         return differing(what, [(run.name, run.spelt_text) for run in runs])
     if metric in _SIGNATURES:
         title, key = _SIGNATURES[metric]
-        return differing(f"compute {title} differently", [(run.name, run.scores.get(key)) for run in runs], show=True)
+        # A library that was upgraded between two runs still computes the same.
+        signatures = [(name, signature.partition("|version:")[0]) for name, signature in _recorded(runs, key)]
+        return differing(f"compute {title} differently", signatures, show=True)
     return []
 
 
@@ -128,12 +130,15 @@ def differing(what: str, named_values: Sequence[tuple[str, Any]], show: bool = F
 
 def _of_items(runs: Sequence[Scored]) -> list[str]:
     is_decoded_alike = len({run.settings(MEDIA_FORM) for run in runs}) == 1
-    items = [
-        # The count too, because images that come out equal when resized are captioned once.
-        (run.name, (run.items.by_content if is_decoded_alike else run.items.by_name, run.scores.get("examples")))
-        for run in runs
-    ]
-    return differing("were scored on different data", items)
+    items = [(run.name, run.items.by_content if is_decoded_alike else run.items.by_name) for run in runs]
+    # The count too, because images that come out equal when resized are captioned once.
+    what = "were scored on different data"
+    return differing(what, items) or differing(what, _recorded(runs, "examples"))
+
+
+def _recorded(runs: Sequence[Scored], key: str) -> list[tuple[str, Any]]:
+    """Each run's name and this entry of its scores, if it has one."""
+    return [(run.name, run.scores[key]) for run in runs if key in run.scores]
 
 
 def _length_measure(run: Scored) -> Any:

@@ -73,13 +73,14 @@ class Rouge(TextMetrics):
     def __init__(self, references: References) -> None:
         from rouge_score.rouge_scorer import RougeScorer  # Slow to import.
 
-        if is_english(" ".join(alternatives[0] for alternatives in references)):
+        text = " ".join(alternatives[0] for alternatives in references)
+        if is_english(text):
             self._scorer = RougeScorer(_ROUGES, use_stemmer=True)
             tokens = "stemmed"
         else:
             # Its own tokeniser drops every letter that English lacks.
             self._scorer = RougeScorer(_ROUGES, tokenizer=types.SimpleNamespace(tokenize=split_words))
-            tokens = "words"
+            tokens = "characters" if is_unspaced(text) else "words"
         self._signature = f"F|refs:best|tok:{tokens}|version:{importlib.metadata.version('rouge-score')}"
 
     def scores(self, outputs: Sequence[str], references: References) -> dict[str, Any]:
