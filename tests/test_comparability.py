@@ -213,6 +213,23 @@ def test_a_loss_in_other_units_breaks_no_tie(tmp_path):
     assert choose(results, "bleu") == results[:1]
 
 
+def test_an_infinite_loss_is_never_the_best_however_small_the_number_that_stands_for_it(tmp_path):
+    def scores(config):
+        return {"impossible": 1} if config.model.smoothing == "none" else {}
+
+    sweep = make_sweep("ptb_kn5", over={"model.smoothing": "none,laplace"}, tune=[])
+    results = made_up(tmp_path, sweep, scores)
+    comparison = compare(results, sweep.paths, "loss", "laplace")
+    assert comparison.winner == "laplace"
+    assert (comparison.standings[1].difference, finding.verdict(comparison.standings[1], comparison)) == (
+        None,
+        "infinite loss",
+    )
+    tuned = make_sweep("ptb_kn5", over=sweep.over, tune=["model.smoothing"]).grid()
+    results = [dataclasses.replace(run, point=point) for run, point in zip(results, tuned, strict=True)]
+    assert choose(results, "loss") == results[1:]
+
+
 @pytest.fixture(scope="module")
 def counted(tmp_path_factory):
     """Gives the results of a sweep of unigram models under two seeds, which differ in model.add_k."""

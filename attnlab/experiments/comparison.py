@@ -24,6 +24,11 @@ class Standing:
     def tuned(self) -> dict[str, Any]:
         return self.chosen[0].point.tuned if self.chosen else {}
 
+    @property
+    def has_infinite_loss(self) -> bool:
+        """Whether some test token has probability 0. Its scores then hold an arbitrary number for infinity."""
+        return any(run.test.get("impossible") for run in self.chosen)
+
     def mean(self, metric: str) -> float:
         return sum(run.test[metric] for run in self.chosen) / len(self.chosen)
 
@@ -96,13 +101,16 @@ def compare(
 
     rivals: list[str] = []
     scored = [standing for standing in standings if standing.chosen]
-    if scored and not unfair:
+    finite = [standing for standing in scored if not standing.has_infinite_loss]
+    if len(scored) > 1 and not finite:
+        unfair.append("Every variant has an infinite loss.")
+    if finite and not unfair:
         sign = METRICS[metric].sign
-        samples = {standing.name: _sample(standing.chosen, metric) for standing in scored}
+        samples = {standing.name: _sample(standing.chosen, metric) for standing in finite}
         differences = statistics.against(baseline, samples) if baseline in samples else {}
         _, unbeaten = statistics.leader_and_rivals(samples, baseline, sign)
         scored = [dataclasses.replace(standing, difference=differences.get(standing.name)) for standing in scored]
-        scored.sort(key=lambda standing: -sign * standing.mean(metric))
+        scored.sort(key=lambda standing: (standing.has_infinite_loss, -sign * standing.mean(metric)))
         rivals = [standing.name for standing in scored if standing.name in unbeaten]
     standings = scored + [standing for standing in standings if not standing.chosen]
 

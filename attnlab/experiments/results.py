@@ -100,6 +100,9 @@ def choose(results: Sequence[Result], metric: str) -> list[Result]:
             f"No setting can be chosen on validation. {reasons[0]} Leave what differs out of --tune, or give --tune= "
             "to tune nothing."
         )
+    # A token of probability 0 makes the true loss infinite, whatever number stands for that.
+    finite = [(score, loss, runs) for score, loss, runs in candidates if not runs[0].valid.get("impossible")]
+    candidates = finite or candidates
     sign = METRICS[metric].sign
     best = max(sign * score for score, _, _ in candidates)
     tied = [(loss, runs) for score, loss, runs in candidates if sign * score == best]

@@ -16,6 +16,8 @@ def verdict(standing: Standing, comparison: Comparison) -> str:
     difference = standing.difference
     if not standing.chosen:
         return "failed" if any(run.error for run in standing.runs) else "unfinished"
+    if standing.has_infinite_loss:
+        return "infinite loss"
     if standing.name == comparison.baseline:
         return "baseline"
     if difference is None:
@@ -107,7 +109,8 @@ def _of_lengths(comparison: Comparison) -> list[str]:
         return []
     longest, metric = comparison.lengths[-1], comparison.length_metrics[0]
     trained = max(each.chosen[0].test["trained_length"] for each in comparison.scored)
-    scores = [(score, each.name) for each in comparison.scored if (score := each.score(metric, longest))]
+    finite = [standing for standing in comparison.scored if not standing.has_infinite_loss]
+    scores = [(score, standing.name) for standing in finite if (score := standing.score(metric, longest))]
     if int(longest) <= trained or len(scores) < 2:
         return []
     scores.sort(key=lambda scored: -METRICS[metric].sign * scored[0].mean)
