@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from configs.errors import UserError
 from configs.fields import COMPILE, Section, setting
-from configs.models import FAMILY, ModelConfig, TokenConfig
+from configs.models import DEEPEST, FAMILY, WIDEST, ModelConfig, TokenConfig
 
 _ORDER = "n: a token is predicted from the n - 1 before it."
 _HIGHEST_ORDER = 100
@@ -16,7 +16,7 @@ class NgramConfig(ModelConfig):
     has_gradients: ClassVar[bool] = False
 
     family: str = setting("ngram", COMPILE, FAMILY)
-    order: int = setting(5, COMPILE, _ORDER, least=1, below=_HIGHEST_ORDER + 1)
+    order: int = setting(5, COMPILE, _ORDER, least=1, most=_HIGHEST_ORDER)
     smoothing: Literal["kneser_ney", "katz", "laplace", "none"] = setting(
         "kneser_ney", COMPILE, "How unseen n-grams get probability; none is maximum likelihood."
     )
@@ -29,7 +29,7 @@ class NgramConfig(ModelConfig):
 @dataclasses.dataclass(frozen=True)
 class FeedForwardConfig(TokenConfig):
     family: str = setting("feedforward", COMPILE, FAMILY)
-    order: int = setting(5, COMPILE, _ORDER, least=2, below=_HIGHEST_ORDER + 1)
+    order: int = setting(5, COMPILE, _ORDER, least=2, most=_HIGHEST_ORDER)
     combine: Literal["concatenate", "average"] = setting(
         "concatenate", COMPILE, "How the context's embeddings become one vector."
     )
@@ -39,7 +39,7 @@ class FeedForwardConfig(TokenConfig):
 class RecurrentConfig(TokenConfig):
     family: str = setting("recurrent", COMPILE, FAMILY)
     cell: Literal["lstm", "gru", "rnn"] = setting("lstm", COMPILE, "The recurrent cell.")
-    decoder_layers: int = setting(2, COMPILE, "Stacked cells that predict tokens.", least=1)
+    decoder_layers: int = setting(2, COMPILE, "Stacked cells that predict tokens.", least=1, most=DEEPEST)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +67,7 @@ class RecurrentDecoderConfig(RecurrentConfig):
 @dataclasses.dataclass(frozen=True)
 class Seq2SeqConfig(RecurrentDecoderConfig):
     family: str = setting("seq2seq", COMPILE, FAMILY)
-    encoder_layers: int = setting(2, COMPILE, "Stacked cells that read the source.", least=1)
+    encoder_layers: int = setting(2, COMPILE, "Stacked cells that read the source.", least=1, most=DEEPEST)
     bidirectional: bool = setting(True, COMPILE, "Read the source in both directions, each with half the width.")
 
     def check(self) -> None:
@@ -79,8 +79,12 @@ class Seq2SeqConfig(RecurrentDecoderConfig):
 @dataclasses.dataclass(frozen=True)
 class CaptionerConfig(RecurrentDecoderConfig):
     family: str = setting("captioner", COMPILE, FAMILY)
-    encoder_layers: int = setting(5, COMPILE, "Convolutions, each of which halves the image's sides.", least=1)
-    filters: int = setting(32, COMPILE, "Of the first convolution. They double in each, up to the width.", least=1)
+    encoder_layers: int = setting(
+        5, COMPILE, "Convolutions, each of which halves the image's sides.", least=1, most=DEEPEST
+    )
+    filters: int = setting(
+        32, COMPILE, "Of the first convolution. They double in each, up to the width.", least=1, most=WIDEST
+    )
 
 
 def _require(config: Section, name: str, *choices: str, of: tuple[str, ...]) -> None:

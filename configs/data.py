@@ -18,7 +18,7 @@ INPUT_FORM = ("data.clean", "data.image_size", "data.image_width", "data.channel
 
 
 def _longest(default: int, meaning: str) -> int:
-    return setting(default, DATA, meaning, least=8, below=LONGEST_SENTENCE + 1)
+    return setting(default, DATA, meaning, least=8, most=LONGEST_SENTENCE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,10 +39,12 @@ class DataConfig(Section):
     tokenizer: str = setting(
         "byte_bpe", FILE, "byte_bpe, bpe, wordpiece, word, whitespace or char, to be trained; or a tokenizer.json."
     )
-    vocab_size: int = setting(37000, DATA, "The most tokens that a trained tokeniser may have.", least=258)
+    vocab_size: int = setting(
+        37000, DATA, "The most tokens that a trained tokeniser may have.", least=258, most=10_000_000
+    )
     added_tokens: str = setting("", DATA, "Texts, between commas, that the tokeniser gains as tokens of their own.")
     max_length: int = setting(
-        256, DATA, "Training pairs with more tokens on a side are dropped.", least=2, below=LONGEST_SENTENCE + 1
+        256, DATA, "Training pairs with more tokens on a side are dropped.", least=2, most=LONGEST_SENTENCE
     )
 
     @property
@@ -65,7 +67,7 @@ class PairConfig(DataConfig):
     source_prefix: str = setting("", DATA, "Text that goes before every source, as in T5's 'summarize:'.")
     bpe_dropout: float = setting(0.0, DATA, "The chance that a BPE merge is skipped, in training only.", below=1)
     segmentations: int = setting(
-        8, DATA, "With bpe_dropout, how many ways each pair is split. An epoch takes one.", least=1, below=257
+        8, DATA, "With bpe_dropout, how many ways each pair is split. An epoch takes one.", least=1, most=256
     )
 
     @property
@@ -107,15 +109,15 @@ class QuestionConfig(DataConfig):
 class AudioConfig(DataConfig):
     train: str = setting("", FILE, "A table of audio files and their transcripts, or a known set.")
     max_length: int = _longest(1024, "Training clips with more tokens, or more positions of 40 ms, are dropped.")
-    mels: int = setting(80, DATA, "Bands in each frame of log-mel features.", least=1, below=129)
+    mels: int = setting(80, DATA, "Bands in each frame of log-mel features.", least=1, most=128)
 
 
 @dataclasses.dataclass(frozen=True)
 class ImageConfig(DataConfig):
     train: str = setting("", FILE, "A table of image files and their captions, or a known set.")
-    image_size: int = setting(224, DATA, "Images are resized to this height, in pixels.", least=1, below=2049)
-    image_width: int = setting(0, DATA, "And to this width; 0 is image_size.", below=2049)
-    channels: int = setting(3, DATA, "3 for colour, or 1 for grey.", least=1, below=4)
+    image_size: int = setting(224, DATA, "Images are resized to this height, in pixels.", least=1, most=2048)
+    image_width: int = setting(0, DATA, "And to this width; 0 is image_size.", most=2048)
+    channels: int = setting(3, DATA, "3 for colour, or 1 for grey.", least=1, most=3)
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -131,7 +133,7 @@ class ImageConfig(DataConfig):
 class ImageClassConfig(ImageConfig):
     train: str = setting("", FILE, "A folder with a folder for each class, an .npz file, or a known set.")
     flip: bool = setting(False, COMPILE, "Mirror half of the training images.")
-    shift: int = setting(0, COMPILE, "Move each training image by up to so many pixels, each way.", below=2049)
+    shift: int = setting(0, COMPILE, "Move each training image by up to so many pixels, each way.", most=2048)
 
     @property
     def unused(self) -> tuple[str, ...]:
@@ -143,7 +145,7 @@ class TextConfig(DataConfig):
     train: str = setting("", FILE, "A file of running text, a table of documents, or a known set.")
     columns: str = setting("", DATA, "The column of a table that holds the text; by default 'text'.")
     holdout: int = setting(200_000, DATA, "Characters in each held-out slice; at most a twentieth.", least=1)
-    max_length: int = setting(256, DATA, "Tokens in each training window.", least=2, below=LONGEST_CONTEXT + 1)
+    max_length: int = setting(256, DATA, "Tokens in each training window.", least=2, most=LONGEST_CONTEXT)
 
 
 @dataclasses.dataclass(frozen=True)

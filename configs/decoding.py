@@ -24,7 +24,7 @@ class SpanConfig(ScoreConfig):
 
 @dataclasses.dataclass(frozen=True)
 class DecodeConfig(ScoreConfig):
-    beam: int = setting(4, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, below=257)
+    beam: int = setting(4, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, most=256)
     length_penalty: float = setting(0.6, FREE, "The exponent alpha of the length normalisation.", below=10)
     normalization: Literal["gnmt", "length"] = setting(
         "gnmt", FREE, "Divide a hypothesis's log-probability by ((5 + n) / 6) ** alpha, or by n ** alpha."
@@ -66,6 +66,6 @@ class TranslateConfig(TransduceConfig):
 
 @dataclasses.dataclass(frozen=True)
 class ContinueConfig(DecodeConfig):
-    beam: int = setting(1, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, below=257)
+    beam: int = setting(1, FREE, "Hypotheses kept for each input; 1 is greedy search.", least=1, most=256)
     max_tokens: int = setting(100, FREE, "The most tokens that a language model adds to a prompt.", least=1)
     stride: int = setting(0, FREE, "Tokens that a sliding window of --lengths moves by; 0 is half its length.")

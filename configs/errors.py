@@ -1,11 +1,19 @@
 """The error that blames the input and not the program."""
 
 import difflib
+import reprlib
 from collections.abc import Iterable
 
 
 class UserError(ValueError):
     """A mistake that the user can fix. The message names the file, line or setting."""
+
+
+class WrongType(UserError, TypeError):
+    """A Python caller gave something that is not of the form that a method takes."""
+
+    def __init__(self, expected: str, given: object) -> None:
+        super().__init__(f"Expected {expected}; got {reprlib.repr(given)}.")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

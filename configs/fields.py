@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+import os
 import typing
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, TypeVar
@@ -25,9 +26,11 @@ class Role(enum.Enum):
 MEMBER, COMPILE, DATA, FILE, FREE = Role
 
 
-def setting(default: T, role: Role, meaning: str, *, least: float = 0, below: float = 2**31) -> T:
-    """A dataclass field. A number must lie in [least, below)."""
-    metadata = {"role": role, "meaning": meaning, "least": least, "below": below}
+def setting(
+    default: T, role: Role, meaning: str, *, least: float = 0, below: float = 2**31, most: float = math.inf
+) -> T:
+    """A dataclass field. A number must be at least `least`, below `below` and at most `most`."""
+    metadata = {"role": role, "meaning": meaning, "least": least, "below": below, "most": most}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -41,6 +44,8 @@ def convert(name: str, kind: Any, value: Any) -> Any:
         return str(value).lower() in ("true", "1")
     if kind is str and isinstance(value, str):
         return value
+    if kind is str and isinstance(value, os.PathLike):
+        return os.fspath(value)
     if kind in (int, float):
         try:
             number = float(str(value))
@@ -55,6 +60,8 @@ def convert(name: str, kind: Any, value: Any) -> Any:
 def checked(path: str, field: dataclasses.Field, value: Any) -> Any:
     """`value` in the type of a setting, and within its bounds."""
     value, least, below = convert(path, field.type, value), field.metadata["least"], field.metadata["below"]
+    if field.type in (int, float) and value > field.metadata["most"]:
+        raise UserError(f"{path} must be at most {field.metadata['most']:,}; got {value:,}.")
     if field.type in (int, float) and not least <= value < below:
         bound = f"at least {least}" if value < least else f"below {below}"
         raise UserError(f"{path} must be {bound}; got {value}.")

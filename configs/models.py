@@ -6,6 +6,10 @@ from typing import ClassVar, Literal
 from configs.errors import UserError
 from configs.fields import COMPILE, FILE, MEMBER, Section, convert, setting
 
+# Far beyond any model in use. A slip such as 1e9 is refused before it can fill the memory.
+WIDEST = 131_072
+DEEPEST = 1000
+
 FAMILY = "The architecture. Each task has its own choices, which docs/models.md lists."
 
 
@@ -33,7 +37,9 @@ class ModelConfig(Section):
 
 @dataclasses.dataclass(frozen=True)
 class NeuralConfig(ModelConfig):
-    width: int = setting(512, COMPILE, "d_model, the size of the residual stream or of a hidden state.", least=1)
+    width: int = setting(
+        512, COMPILE, "d_model, the size of the residual stream or of a hidden state.", least=1, most=WIDEST
+    )
     dropout: float = setting(0.1, MEMBER, "Dropout on embeddings and on the output of each layer or sublayer.", below=1)
 
 
@@ -41,7 +47,9 @@ class NeuralConfig(ModelConfig):
 class TokenConfig(NeuralConfig):
     """Of a model that embeds tokens."""
 
-    embedding_size: int = setting(0, COMPILE, "The size of a token's vector; 0 is that of word_vectors, or the width.")
+    embedding_size: int = setting(
+        0, COMPILE, "The size of a token's vector; 0 is that of word_vectors, or the width.", most=WIDEST
+    )
     tie_embeddings: bool = setting(True, COMPILE, "Use one table for source, target and output tokens.")
     word_vectors: str = setting("", FILE, "A GloVe or word2vec file that the embeddings start from.")
     freeze_word_vectors: bool = setting(False, COMPILE, "Train only the embeddings that word_vectors lacks.")
@@ -65,11 +73,13 @@ class TokenConfig(NeuralConfig):
 class BlockConfig(NeuralConfig):
     """Of a model that is made of the Transformer's blocks."""
 
-    heads: int = setting(8, COMPILE, "h, the number of attention heads.", least=1)
-    kv_heads: int = setting(0, COMPILE, "Heads of keys and values, each shared by a group of queries; 0 is heads.")
-    key_size: int = setting(0, COMPILE, "d_k, the size of a head's queries and keys; 0 is width / heads.")
-    value_size: int = setting(0, COMPILE, "d_v, the size of a head's values; 0 is width / heads.")
-    mlp_width: int = setting(2048, COMPILE, "d_ff, the hidden size of the position-wise MLP.", least=1)
+    heads: int = setting(8, COMPILE, "h, the number of attention heads.", least=1, most=WIDEST)
+    kv_heads: int = setting(
+        0, COMPILE, "Heads of keys and values, each shared by a group of queries; 0 is heads.", most=WIDEST
+    )
+    key_size: int = setting(0, COMPILE, "d_k, the size of a head's queries and keys; 0 is width / heads.", most=WIDEST)
+    value_size: int = setting(0, COMPILE, "d_v, the size of a head's values; 0 is width / heads.", most=WIDEST)
+    mlp_width: int = setting(2048, COMPILE, "d_ff, the hidden size of the position-wise MLP.", least=1, most=8 * WIDEST)
     activation: Literal["relu", "gelu", "gelu_tanh", "swiglu", "geglu"] = setting(
         "relu", COMPILE, "The MLP's; swiglu and geglu add a third matrix."
     )
@@ -121,7 +131,7 @@ class DecoderConfig(AttentionConfig):
     """A decoder alone, as in GPT."""
 
     family: str = setting("decoder", COMPILE, FAMILY)
-    decoder_layers: int = setting(6, COMPILE, "N, for the decoder.", least=1)
+    decoder_layers: int = setting(6, COMPILE, "N, for the decoder.", least=1, most=DEEPEST)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,7 +139,7 @@ class EncoderConfig(AttentionConfig):
     """An encoder alone, as in BERT."""
 
     family: str = setting("encoder", COMPILE, FAMILY)
-    encoder_layers: int = setting(6, COMPILE, "N, for the encoder.", least=1)
+    encoder_layers: int = setting(6, COMPILE, "N, for the encoder.", least=1, most=DEEPEST)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,7 +147,7 @@ class TransformerConfig(DecoderConfig):
     """The paper's encoder and decoder."""
 
     family: str = setting("transformer", COMPILE, FAMILY)
-    encoder_layers: int = setting(6, COMPILE, "N, for the encoder.", least=1)
+    encoder_layers: int = setting(6, COMPILE, "N, for the encoder.", least=1, most=DEEPEST)
     encoder_position: str = setting("", COMPILE, "The encoder's own positional encoding; if empty, model.position.")
     tie_inputs: bool = setting(False, COMPILE, "Without tie_embeddings, still use one table for source and target.")
 
@@ -177,3 +187,5 @@ class SwinConfig(BlockConfig):
         super().check()
         if min(self.stages) < 1:
             raise UserError(f"Each of model.depths must be at least 1; got {self.depths}.")
+        if sum(self.stages) > DEEPEST:
+            raise UserError(f"model.depths must add up to at most {DEEPEST:,}; got {sum(self.stages):,}.")

@@ -59,7 +59,7 @@ class TrainConfig(Section):
 
     steps: int = setting(100_000, FREE, "The number of updates.", least=1)
     batch_tokens: int = setting(
-        24576, COMPILE, "Target slots, or images to classify, in each update.", least=1, below=_LARGEST_BATCH + 1
+        24576, COMPILE, "Target slots, or images to classify, in each update.", least=1, most=_LARGEST_BATCH
     )
     accumulation: int = setting(0, FREE, "Compute each batch in this many parts, to save memory; 0 suits the device.")
     rematerialize: bool = setting(

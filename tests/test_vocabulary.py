@@ -8,8 +8,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
+from attnlab.data.corpus import find_vocabulary
 from attnlab.data.tokenizer_training import TRAINERS
 from attnlab.data.vocabulary import Vocabulary
+from configs.data import DataConfig
 from configs.errors import UserError
 from tests import toys
 
@@ -154,3 +156,13 @@ def test_an_added_token_that_the_tokeniser_would_remove_is_refused():
     tokenizer.normalizer = normalizers.BertNormalizer()
     with pytest.raises(UserError, match="added_tokens: the tokeniser removes"):
         Vocabulary(tokenizer, 0, 0).extended(["\u200b"])
+
+
+def test_an_added_token_that_cleaning_would_change_is_refused_and_the_advice_works():
+    def with_added(token):
+        data = DataConfig(clean="lower", added_tokens=token)
+        return find_vocabulary(data, trained("char", TEXTS), None, list, "sentences")
+
+    with pytest.raises(UserError, match="Add '<user>' instead"):
+        with_added("<USER>")
+    assert split(with_added("<user>"), "<user>") == ["<user>"]

@@ -11,6 +11,7 @@ import ml_dtypes  # noqa: F401  It gives NumPy bfloat16.
 import numpy as np
 import safetensors
 
+from attnlab.storage import user_path
 from configs.errors import UserError
 
 _WEIGHTS = "model.safetensors"
@@ -37,7 +38,7 @@ class Checkpoint:
 
     def __init__(self, source: str) -> None:
         self.name = source
-        local = Path(source).expanduser()
+        local = user_path(source)
         self._is_local = local.is_dir()
         if not self._is_local and (local.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source)):
             raise UserError(

@@ -15,6 +15,7 @@ from attnlab.conversion.arpa import write_arpa
 from attnlab.conversion.ctranslate2_model import write_ctranslate2
 from attnlab.messages import say
 from attnlab.runs.run import Run, load
+from attnlab.storage import user_path
 from configs.errors import UserError, unknown
 from configs.paths import to_dict
 
@@ -44,7 +45,7 @@ def export(
     trust_code: bool = False,
 ) -> None:
     """Writes the model in the format `to`. `output` appears only once it is whole, and never replaces anything."""
-    path = Path(output).expanduser()
+    path = user_path(output)
     if to not in FORMATS:
         raise unknown("format", to, FORMATS)
     if path.exists() or path.is_symlink():

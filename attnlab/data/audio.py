@@ -16,7 +16,7 @@ from attnlab.data.media import Item, file_item
 from attnlab.data.splits import Opened
 from attnlab.extras import extra
 from configs.data import LONGEST_SENTENCE
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 from model.speech import FRAMES
 
 RATE, _WINDOW, _HOP, _FFT = 16_000, 400, 160, 512  # Frames of 25 ms, every 10 ms.
@@ -76,7 +76,7 @@ def _filters(mels: int) -> np.ndarray:
 def _given(content: Any, name: str) -> tuple[np.ndarray, int]:
     """soundfile gives [samples, channels], but torchaudio and librosa [channels, samples]. Time is the longer axis."""
     if not isinstance(content, tuple) or len(content) != 2 or not isinstance(content[1], numbers.Real):
-        raise TypeError(f"{name} must be an audio file's path, or (samples, rate).")
+        raise WrongType(f"an audio file's path, or (samples, rate), as {name}", content)
     given = np.asarray(content[0], np.float32)
     samples = np.atleast_2d(given.squeeze())
     if samples.ndim > 2 or min(samples.shape) > _MOST_CHANNELS:

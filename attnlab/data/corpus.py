@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from attnlab.data.cleaning import clean
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.tokenizer_training import TRAINERS, Form
 from attnlab.data.vocabulary import Vocabulary
@@ -79,6 +80,12 @@ def find_vocabulary(
         return user_path(data.tokenizer)
 
     added = [token.strip() for token in data.added_tokens.split(",") if token.strip()]
+    for token in added:
+        if (cleaned := clean(token, data.cleanings)) != token:
+            advice = f"Add {cleaned!r} instead" if cleaned.strip() else "Leave it out"
+            raise UserError(
+                f"data.added_tokens: no text has {token!r} after data.clean={data.clean}. {advice}, or clean less."
+            )
     return (inherited or Vocabulary.adopt(file())).extended(added)
 
 

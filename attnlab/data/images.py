@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from attnlab.extras import extra
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 
 # Pillow would run Ghostscript for one of its other formats.
 _FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
@@ -32,8 +32,10 @@ def read_image(content: Any, name: str, height: int, width: int, channels: int, 
         if content.shape == (height, width, channels):
             return content
         image = extra("PIL.Image", "images").fromarray(content[..., 0] if content.shape[-1] == 1 else content)
-    else:
+    elif isinstance(content, Path | bytes):
         image = _decode(content, name)
+    else:
+        raise WrongType(f"an image's path or array as {name}", content)
     pillow = extra("PIL.Image", "images")
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
         image = pillow.fromarray(_eight_bits(np.asarray(image), name, bits))

@@ -12,6 +12,7 @@ from attnlab.data.audio import Excerpt
 from attnlab.data.cleaning import clean
 from attnlab.data.media import Item, file_item
 from attnlab.data.tables import read_table
+from attnlab.storage import user_path
 from configs.errors import UserError
 
 _STARTS = ("offset", "start", "start_time", "begin", "begin_time")
@@ -53,7 +54,7 @@ def listed_in_tables(
 def _item(table: Path, number: int, file: str | bytes, text: str) -> Item:
     if isinstance(file, bytes):
         return Item(f"{table.name}, row {number}", hashlib.sha256(file).hexdigest(), file, text)
-    path = table.parent / os.path.expanduser(file.strip())  # noqa: PTH111 (Path's raises on ~name.)
+    path = table.parent / user_path(file.strip())
     if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on a transcript that is too long for a name.)
         raise UserError(
             f"{table} lists {file!r}, but there is no file {path}. "

@@ -14,9 +14,9 @@ from attnlab.data.cleaning import clean
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import counting
-from attnlab.storage import cached, digest, read_json, write_json
+from attnlab.storage import cached, digest, read_json, user_path, write_json
 from configs.data import DataConfig
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 
 _CHUNK = 64
 
@@ -55,7 +55,7 @@ class Decoder(NamedTuple):
 
     def given(self, contents: Sequence[Any], first: int = 1) -> list[np.ndarray]:
         """From a caller's paths or arrays. A blank path gives an empty array."""
-        paths = [Path(each.strip()).expanduser() if isinstance(each, str) else each for each in contents]
+        paths = [user_path(each.strip()) if isinstance(each, str) else each for each in contents]
         names = [str(each) if isinstance(each, Path) else f"Input {n}" for n, each in enumerate(paths, first)]
         filled = [not isinstance(each, str) or bool(each.strip()) for each in contents]
         arrays = iter(self(list(itertools.compress(paths, filled)), list(itertools.compress(names, filled))))
@@ -68,7 +68,7 @@ class Decoder(NamedTuple):
     def examples(self, given: Sequence[Any], cleanings: tuple[str, ...] = ()) -> list[Medium]:
         """From a caller's (path or array, text)."""
         if not all(isinstance(each, tuple | list) and len(each) == 2 + isinstance(each, Medium) for each in given):
-            raise TypeError("Expected a list of (file, text) pairs.")
+            raise WrongType("a list of (file, text) pairs", given)
         arrays = iter(self.given([each[0] for each in given if not isinstance(each, Medium)]))
         return [
             each if isinstance(each, Medium) else Medium(next(arrays), clean(str(each[1]), cleanings).strip(), "")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from attnlab.storage import user_path
 from configs.errors import UserError
 
 
@@ -18,7 +19,7 @@ def paths_named(name: str) -> tuple[Path, ...]:
     if not name:
         return ()
     found = [Path()]
-    for part in Path(os.path.expanduser(name)).parts:  # noqa: PTH111 (Path's raises on ~name, a legal file name.)
+    for part in user_path(name).parts:
         found = [path for directory in found for path in _entries_named(directory, part)]
     return tuple(sorted(found, key=_numerical_order))
 

@@ -14,7 +14,7 @@ from attnlab.data.shards import files_named, known_name
 from attnlab.data.tables import TABLE_KINDS, read_table
 from attnlab.data.vocabulary import Vocabulary
 from configs.data import DataConfig
-from configs.errors import UserError, unknown
+from configs.errors import UserError, WrongType, unknown
 
 _BLOCK = 65_536  # characters
 
@@ -102,7 +102,7 @@ def as_documents(given: Iterable[Any], cleanings: tuple[str, ...]) -> list[Docum
     """From a Python caller's texts."""
     texts = [given] if isinstance(given, str) else list(given)
     if isinstance(given, str) or not all(isinstance(text, str | Document) for text in texts):
-        raise TypeError("A language model takes a list of texts.")
+        raise WrongType("a list of texts", given if isinstance(given, str) else texts)
     return [text if isinstance(text, Document) else Document(clean(text, cleanings), True) for text in texts]
 
 

@@ -13,7 +13,7 @@ from attnlab.data.corpus import Corpus
 from attnlab.data.lines import file_kind, opened, read_lines
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import counting
-from attnlab.storage import cached, file_digest
+from attnlab.storage import cached, file_digest, user_path
 from configs.errors import UserError
 
 _HEADER = re.compile(r"\s*(\d+)\s+(\d+)\s*")  # word2vec's: how many vectors, and of what size.
@@ -23,7 +23,7 @@ _LARGEST_SIZE, _LONGEST_WORD = 65_536, 4096
 
 def with_word_vectors(corpus: Corpus, name: str) -> Corpus:
     """The corpus with a vector for each token, which is NaN where the file has none, and their coverage."""
-    path, vocabulary = Path(name).expanduser(), corpus.vocabulary
+    path, vocabulary = user_path(name), corpus.vocabulary
     if not path.is_file():
         raise UserError(f"model.word_vectors: no such file: {path}")
     key = [file_digest(path), file_kind(path), vocabulary.digest]

@@ -22,6 +22,7 @@ from configs.errors import UserError, unknown
 from configs.fields import parse_lengths
 from configs.paths import override, values, with_own_code
 from configs.schema import Config
+from configs.scoring import MEDIA_FORM
 from configs.sweeps import Point, Variant, check_metric
 
 # These change how a run is computed or watched, and not what it is.
@@ -91,6 +92,10 @@ def _differing(configs: Sequence[Config], directories: Sequence[RunDirectory]) -
     rows = [values(config) | run.fingerprints() for config, run in zip(configs, directories)]  # noqa: B905
     paths = dict.fromkeys(path for row in rows for path in row if path not in _INCIDENTAL)
     differing = [path for path in paths if len({row[path] for row in rows if path in row}) > 1]
+    # Images and clips are fingerprinted as decoded. If their files are the same, only the decoding is swept.
+    if set(differing) & set(MEDIA_FORM):
+        named = [values(config) for config in configs]
+        differing = [path for path in differing if len({row.get(path) for row in named}) > 1]
     return [path for path in differing if not all(_is_derived(path, config) for config in configs)]
 
 

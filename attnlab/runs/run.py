@@ -26,7 +26,7 @@ from attnlab.tasks import task_class
 from attnlab.tasks.base import Evaluation, Prediction, Score, Task
 from attnlab.tasks.writing import Writing
 from configs.decoding import DecodeConfig
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 from configs.fields import Role, convert, parse_lengths
 from configs.paths import override, values, with_own_code
 from configs.schema import Config
@@ -64,7 +64,7 @@ class Run:
 
     def predict(self, texts: Iterable[Any], *, first_line: int = 1) -> list[str]:
         """An output for each input, in order: a text, a pair of texts, or a file. They count from `first_line`."""
-        return [each.text for each in self._predict(self.task.inputs(_listed(texts), first_line), first_line)]
+        return [each.text for each in self._predict(self._inputs(texts, first_line), first_line)]
 
     def n_best(self, texts: Iterable[Any], n: int, *, first_line: int = 1) -> list[list[Hypothesis]]:
         """For each input, the search's `n` best outputs, best first. A blank source has none."""
@@ -80,7 +80,7 @@ class Run:
             tokens, ended = len(found.ids), found.ids[-1] == self.vocabulary.end
             return Hypothesis(found.text, found.score, found.score * length_penalty(tokens, decode), tokens, ended)
 
-        every = task.candidates(self.params, task.inputs(_listed(texts), first_line), first_line, n)
+        every = task.candidates(self.params, self._inputs(texts, first_line), first_line, n)
         return [list(map(scored, found)) for found in every]
 
     def attention(self, texts: Iterable[Any], by: Unit = "word") -> list[Attention]:
@@ -91,7 +91,7 @@ class Run:
         """The same, one at a time."""
         self._alone()
         by, texts, watch = convert("by", Unit, by), _listed(texts), Watcher(self.task, self.params)
-        inputs = self.task.inputs(texts, 1)
+        inputs = self._inputs(texts, 1)
         # An encoder without a head has no output, but it does attend.
         outputs = [Prediction("")] * len(inputs) if self.task.facts.get("lacks_head") else self._predict(inputs, 1)
         for text, given, output in zip(texts, inputs, outputs, strict=True):
@@ -111,12 +111,15 @@ class Run:
 
     def tokenize(self, texts: Iterable[str]) -> list[list[str]]:
         """How each text is split, after any cleaning."""
-        cleaned = [clean(text, self.config.data.cleanings) for text in _listed(texts)]
+        texts = _listed(texts)
+        if not all(isinstance(text, str) for text in texts):
+            raise WrongType("a list of texts", texts)
+        cleaned = [clean(text, self.config.data.cleanings) for text in texts]
         return [self.vocabulary.pieces(ids) for ids in self.vocabulary.encode(cleaned, end=False)]
 
     def score(self, examples: Iterable[Any]) -> list[Score]:
         """For each example, such as (source, target): the log-probability of its answer in nats, and its tokens."""
-        return self.task.score(self._whole_params(), self.task.examples(examples))
+        return self.task.score(self._whole_params(), self.task.examples(_listed(examples)))
 
     def examples(self, split: str) -> list[Any]:
         """The run's own `valid` or `test` set."""
@@ -157,6 +160,13 @@ class Run:
         changed = {name: {"recorded": found.recorded[name], "present": found.present[name]} for name in found.changed}
         return {"code_changed": changed}
 
+    def _inputs(self, texts: Iterable[Any], first_line: int) -> list[Any]:
+        texts = _listed(texts)
+        for number, given in enumerate(texts, first_line):
+            if not self.task.is_input(given):
+                raise WrongType(f"{self.task.input_form} as input {number}", given)
+        return self.task.inputs(texts, first_line)
+
     def _predict(self, inputs: list[Any], first_line: int) -> list[Prediction]:
         predictions = self.task.predict(self._whole_params(), inputs, first_line)
         if cut := [number for number, prediction in enumerate(predictions, first_line) if prediction.cut]:
@@ -167,7 +177,7 @@ class Run:
         if isinstance(data, os.PathLike):
             return self.task.read(os.fspath(Path(data).absolute()), columns, encoding)  # Never a set's name.
         if not isinstance(data, str):
-            return self.task.examples(data)
+            return self.task.examples(_listed(data))
         if data not in ("valid", "test"):
             return self.task.read(data, columns, encoding)
         if not (examples := self.examples(data)):
@@ -193,8 +203,8 @@ class Run:
 
 
 def _listed(texts: Iterable[Any]) -> list[Any]:
-    if isinstance(texts, str):
-        raise TypeError("Expected a list of texts, not one text.")
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise WrongType("a list of texts or of examples", texts)
     return list(texts)
 
 

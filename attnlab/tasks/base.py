@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
+import numpy as np
 
 from attnlab.data.batches import Batches
 from attnlab.data.cleaning import clean
@@ -54,6 +55,7 @@ class Evaluation(NamedTuple):
 
 class Task(abc.ABC):
     Example: ClassVar[Any]  # The named tuple that a run's validation and test sets are stored as.
+    input_form: ClassVar[str] = "a text"  # What `predict` takes for each input, in words.
     has_outputs: ClassVar[bool] = True  # Whether evaluation gives any.
     outputs_have_line_breaks: ClassVar[bool] = False
     # Enough to sort into full batches of like lengths, and few enough for memory to stay flat on any input.
@@ -132,6 +134,10 @@ class Task(abc.ABC):
     def examples(self, given: Iterable[Any]) -> list[Any]:
         """The examples that a Python caller means. One that is already an `Example` has been cleaned."""
 
+    def is_input(self, given: Any) -> bool:
+        """Whether a Python caller's value has the `input_form`."""
+        return isinstance(given, str)
+
     def inputs(self, given: Sequence[Any], first_line: int) -> list[Any]:
         """What `predict` takes, from lines or from what a Python caller means."""
         return [clean(text, self.config.data.cleanings) for text in given]
@@ -162,6 +168,12 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def samples(self, params: Any, examples: Sequence[Any], outputs: Sequence[str]) -> str:
         """A few outputs, to show at a validation."""
+
+
+def are_texts(given: Any, *counts: int) -> bool:
+    """Whether `given` is a sequence of texts, as many as one of `counts`."""
+    is_sequence = isinstance(given, tuple | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
+    return is_sequence and len(given) in counts and all(isinstance(text, str) for text in given)
 
 
 def spread_samples(sources: Sequence[str], references: Sequence[str], outputs: Sequence[str]) -> str:

@@ -13,17 +13,18 @@ from attnlab.data.labels import class_ids, describe_classes, find_classes
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
-from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, spread_samples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, are_texts, spread_samples
 from attnlab.tasks.class_metrics import class_evaluation, label_scores
 from attnlab.tasks.reading import ID, LABEL, Reading, example_sums, framed, pass_over
 from configs.data import LabelConfig
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 from model.dropout import Noise
 from model.losses import cross_entropy
 
 
 class Classification(Reading):
     Example = Labelled
+    input_form = "a text, or a pair of texts"
 
     @staticmethod
     def prepare(data: LabelConfig, vocabulary: Vocabulary | None = None) -> corpus.Corpus:
@@ -85,13 +86,16 @@ class Classification(Reading):
     def examples(self, given: Iterable[Any]) -> list[Labelled]:
         examples = []
         for number, each in enumerate(given, 1):
-            if isinstance(each, str) or len(each) not in (2, 3):
-                raise TypeError(f"Expected a list of (text, label) or (text, text, label), but one item is {each!r}.")
             if not isinstance(each, Labelled):
+                if not isinstance(each, tuple | list | np.ndarray) or not are_texts(list(each[:-1]), 1, 2):
+                    raise WrongType("a list of (text, label) or (text, text, label)", each)
                 [texts] = self.split_inputs([each[:-1]], len(each) - 1, number)
                 each = Labelled(texts or [""] * (len(each) - 1), str(each[-1]))
             examples.append(each)
         return examples
+
+    def is_input(self, given: Any) -> bool:
+        return isinstance(given, str) or are_texts(given, 1, 2)
 
     def inputs(self, given: Sequence[Any], first_line: int) -> list[list[str]]:
         # An imported model does not say whether it takes pairs.

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from attnlab.tasks.base import Task
 
 class MediaTask(Task):
     Example = Medium
+    input_form = "a path, an image's array, or a clip's (samples, rate)"
     inputs_at_once = 1024
 
     @staticmethod
@@ -30,6 +32,9 @@ class MediaTask(Task):
 
     def examples(self, given: Iterable[Any]) -> list[Medium]:
         return self._trained_decoder().examples(list(given), self.config.data.cleanings)
+
+    def is_input(self, given: Any) -> bool:
+        return isinstance(given, str | Path | bytes | np.ndarray | tuple)
 
     def inputs(self, given: Sequence[Any], first_line: int) -> list[np.ndarray]:
         return self._trained_decoder().given(given, first_line)

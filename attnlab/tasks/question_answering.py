@@ -13,12 +13,12 @@ from attnlab.data.scripts import is_unspaced
 from attnlab.data.squad import Question
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
-from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, require_examples, spread_samples
+from attnlab.tasks.base import Evaluation, Pass, Prediction, Score, Sums, are_texts, require_examples, spread_samples
 from attnlab.tasks.bootstrap import resampled_sums
 from attnlab.tasks.reading import LABEL, Reading, example_sums, framed, pass_over
 from attnlab.tasks.text_metrics import answer_scores
 from configs.data import QuestionConfig
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 from configs.schema import QuestionAnsweringConfig
 from model.dropout import Noise
 from model.sequences import segment_mask
@@ -37,6 +37,7 @@ class QuestionAnswering(Reading):
     config: QuestionAnsweringConfig
 
     Example = Question
+    input_form = "a (question, passage) pair"
     outputs_have_line_breaks = True
 
     @staticmethod
@@ -44,7 +45,12 @@ class QuestionAnswering(Reading):
         given = squad.reader(data.encoding).read_splits(data)
         fingerprints = splits.fingerprints(given) | {"data.tokenizer": corpus.tokenizer_fingerprint(data)}
         by_article = len({each.article for each in given["train"]}) >= _FEWEST_ARTICLES
-        found = splits.with_held_out(given, data.holdout, lambda each: each.article if by_article else each.passage)
+        found = splits.with_held_out(
+            given,
+            data.holdout,
+            group=lambda question: question.article if by_article else question.passage,
+            link=lambda question: question.passage,
+        )
         facts: dict[str, Any] = {"examples": splits.counts(found), "fingerprints": fingerprints}
         report, train = splits.describe(found, lambda each: each.passage), found.pop("train")
 
@@ -86,13 +92,16 @@ class QuestionAnswering(Reading):
         examples = []
         for each in given:
             if not isinstance(each, Question):
-                if isinstance(each, str) or len(each) != 3:
-                    raise TypeError(f"Expected a list of (question, passage, answer), but one item is {each!r}.")
+                if not are_texts(each, 3):
+                    raise WrongType("a list of (question, passage, answer)", each)
                 if each[2] not in each[1]:
                     raise UserError(f"The answer {each[2]!r} is not in its passage.")
                 each = Question(each[0], each[1], [each[2]] * bool(each[2]), each[1].index(each[2]))
             examples.append(each)
         return examples
+
+    def is_input(self, given: Any) -> bool:
+        return isinstance(given, str) or are_texts(given, 2)
 
     def inputs(self, given: Sequence[Any], first_line: int) -> list[Question]:
         return [Question(a, b, []) for a, b in (each or ("", "") for each in self.split_inputs(given, 2, first_line))]

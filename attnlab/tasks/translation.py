@@ -6,9 +6,10 @@ from typing import Any
 from attnlab.data.pair_corpus import encode_sources, prepare_pairs
 from attnlab.data.sources import Pair, make_pair, open_source, scheme_of
 from attnlab.messages import say
+from attnlab.tasks.base import are_texts
 from attnlab.tasks.text_metrics import Bleu, TextMetrics
 from attnlab.tasks.transduction import Transduction
-from configs.errors import UserError
+from configs.errors import UserError, WrongType
 from configs.schema import TranslationConfig
 
 
@@ -41,8 +42,8 @@ class Translation(Transduction):
     def examples(self, given: Iterable[Any]) -> list[Pair]:
         pairs = []
         for pair in given:
-            if isinstance(pair, str) or len(pair) != 2:
-                raise TypeError(f"Expected a list of (source, target) pairs, but one item is {pair!r}.")
+            if not are_texts(pair, 2):
+                raise WrongType("a list of (source, target) pairs", pair)
             pairs.append(pair if isinstance(pair, Pair) else make_pair(pair[0], pair[1], self.config.data.cleanings))
         return pairs
 

@@ -11,6 +11,7 @@ import numpy as np
 from attnlab import cluster
 from attnlab.data.corpus import Corpus
 from attnlab.data.tokenizer_training import TRAINERS
+from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.computation import differences, has_same_code, present_stamp
@@ -127,8 +128,10 @@ class Checker:
         directory, config = launch.directory, launch.config
         owner = (find_parent(config) or directory) if config.train.init_from else None
         corpus = prepare_corpus(config, directory, owner, self.prepare)
-        if corpus.vocabulary.tokenizer.get_vocab() != directory.vocabulary().tokenizer.get_vocab():
+        if not _same_tokens(corpus.vocabulary, directory.vocabulary()):
             return ["the tokeniser would have other tokens"]
+        if corpus.vocabulary != launch.corpus.vocabulary and not _same_training_tokens(corpus, launch.corpus):
+            return ["the tokeniser would split the text differently"]
         for split in ("valid", "test"):
             if not _same_examples(corpus.examples.get(split, []), directory.examples(split)):
                 return [f"the {split} set would hold other examples"]
@@ -194,6 +197,18 @@ def _parent_changes(directory: RunDirectory, config: Config) -> list[str]:
     if has_other_weights(config, directory.manifest().get("parent")):
         return [f"its parent, {config.train.init_from}, now has other weights"]
     return []
+
+
+def _same_tokens(present: Vocabulary, recorded: Vocabulary) -> bool:
+    """Their files may differ in form, as after an upgrade of `tokenizers`."""
+    has_same_ids = present.tokenizer.get_vocab() == recorded.tokenizer.get_vocab()
+    return has_same_ids and present.special == recorded.special
+
+
+def _same_training_tokens(first: Corpus, second: Corpus) -> bool:
+    return all(
+        np.array_equal(ours.tokens, theirs.tokens) for ours, theirs in zip(first.sides, second.sides, strict=True)
+    )
 
 
 def _same_examples(present: Sequence[Any], recorded: Sequence[Mapping[str, Any]]) -> bool:
