@@ -22,7 +22,20 @@ collect_rarely()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 
-SLOWEST = ("docs", "positions", "sweep", "faults", "cluster", "tasks", "training", "resume", "kernels", "evaluation")
+SLOWEST = (
+    "docs",
+    "stale_sweeps",
+    "directories",
+    "positions",
+    "sweep",
+    "faults",
+    "cluster",
+    "tasks",
+    "training",
+    "resume",
+    "kernels",
+    "evaluation",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -74,6 +74,7 @@ def flag(config, tmp_path_factory):
     return f"--config={path}"
 
 
+@pytest.mark.thorough
 def test_a_run_moves_to_two_hosts_and_back_and_equals_one_that_stayed(config, flag, tmp_path):
     stayed, moved = tmp_path / "stayed", tmp_path / "moved"
     attnlab.train(config, stayed)

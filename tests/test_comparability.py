@@ -44,6 +44,7 @@ def made_up(folder, sweep, scores=lambda config: {}, examples=lambda config: [EX
         vocabulary = Vocabulary(TRAINERS[config.data.tokenizer]([seen], 300, "sentences"), 0, 0)
         vocabulary = vocabulary.extended(config.data.added_tokens.split())
         facts = {"fingerprints": {"data.train": str(getattr(config.data, "image_size", ""))}}
+        facts["examples"] = dict.fromkeys(("valid", "test"), len(examples(config)))
         corpus = Corpus(vocabulary, (), dict.fromkeys(("valid", "test"), examples(config)), facts, [])
         directory = RunDirectory(folder / str(number))
         directory.path.mkdir()

@@ -127,6 +127,7 @@ def run(arguments, given):
 DONE = set()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_commands_and_python_run(page, reader, request):
     if page == "docs/tasks.md":

@@ -65,6 +65,7 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.thorough
 def test_twenty_kills_change_no_bit_and_repeat_no_step(train, whole, tmp_path):
     chance, workdir, during_a_save = random.Random(0), tmp_path / "run", 0
     for turn in range(20):

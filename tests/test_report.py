@@ -24,6 +24,7 @@ def results_of(folder, sweep, score, fingerprint=lambda point: "same"):
         directory, scores = RunDirectory(folder / str(index)), score(point)
         directory.path.mkdir()
         data = {"fingerprints": {"data.train": "train", "data.test": fingerprint(point)}, "splits": ["valid", "test"]}
+        data["pairs"] = {"valid": 1, "test": 1}
         manifest = {"format_version": 1, "parameters": 1000, "devices": ["cpu"], "data": data}
         (directory.path / "run.json").write_text(json.dumps(manifest))
         (directory.path / "tokenizer.json").write_text("{}")

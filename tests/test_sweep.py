@@ -178,6 +178,7 @@ def test_a_bad_last_point_or_a_changed_config_is_refused_before_any_training(fol
         attnlab.sweep(text_config, folder)
 
 
+@pytest.mark.thorough
 def test_a_search_gives_its_best_trial_every_seed_and_resumes(folder, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
@@ -191,6 +192,7 @@ def test_a_search_gives_its_best_trial_every_seed_and_resumes(folder, monkeypatc
     assert [(row["optim.lr"], row["seed"]) for row in more.runs if row["chosen"]] == [(best, 0), (best, 1)]
 
 
+@pytest.mark.thorough
 def test_groups_go_through_slurm(folder, whole, tmp_path, monkeypatch):
     for name, script in SLURM.items():
         (tmp_path / name).write_text(script)

@@ -2,6 +2,7 @@ import errno
 import json
 import re
 import struct
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -99,7 +100,7 @@ def test_a_failed_final_save_fails_the_command_and_spares_the_earlier_checkpoint
     finalize = ocp.PyTreeCheckpointHandler.finalize
 
     def disk_full(self, directory):
-        if "checkpoints/12" in str(directory):
+        if "checkpoints/12" in str(Path(directory).resolve()):
             raise OSError(errno.ENOSPC, "No space left on device")
         finalize(self, directory)
 

@@ -16,6 +16,7 @@ import numpy as np
 from attnlab import source
 from attnlab.runs.directory import RunDirectory
 from attnlab.storage import digest, file_digest, user_path
+from configs.paths import with_own_code
 from configs.schema import Config
 
 # An array's norm, and then a few random projections of it. The projections of two arrays are about as far apart as the
@@ -47,6 +48,8 @@ def code_stamp(config: Config, imports: Sequence[str] = ()) -> str:
 
 def present_stamp(directory: RunDirectory, config: Config) -> str:
     """The `code_stamp` that the run in `directory` would get now, under `config`."""
+    if not directory.config().model.own_code:  # A sweep names the user's file even for runs that use none of it.
+        config = with_own_code(config, "")
     return code_stamp(config, directory.computation().get("imports", ()))
 
 

@@ -206,9 +206,8 @@ def _same_tokens(present: Vocabulary, recorded: Vocabulary) -> bool:
 
 
 def _same_training_tokens(first: Corpus, second: Corpus) -> bool:
-    return all(
-        np.array_equal(ours.tokens, theirs.tokens) for ours, theirs in zip(first.sides, second.sides, strict=True)
-    )
+    sides = zip(first.sides, second.sides, strict=True)
+    return all(np.array_equal(ours.tokens, theirs.tokens) for ours, theirs in sides)
 
 
 def _same_examples(present: Sequence[Any], recorded: Sequence[Mapping[str, Any]]) -> bool:
