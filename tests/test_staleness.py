@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnlab
-from attnlab import source
+from attnlab import devices, source
 from attnlab.data import batches, pair_corpus, tokenizer_training
 from attnlab.runs import checkpoints
 from attnlab.runs.computation import differences, relative_distances, sketch
@@ -167,6 +167,13 @@ def test_unchanged_code_replays_nothing(config, run, monkeypatch):
     monkeypatch.setattr(recording, "probe", None)
     assert attnlab.train(config, run)["valid"]["step"] == 12
     assert "code_changed" not in attnlab.load(run).evaluate("valid").scores
+
+
+@thorough
+def test_beside_an_accelerator_the_sample_is_the_same(config, run, edit):
+    edit.setattr(devices, "on_cpu", lambda: False)
+    launch = check_launch(config, RunDirectory(run))
+    assert not differences(RunDirectory(run).computation(), recording.probed(launch))
 
 
 def test_scoring_says_when_the_model_has_changed(run, edit, capsys):

@@ -21,11 +21,11 @@ class Rounding(NamedTuple):
 
     loss: float  # Relative.
     percentage: float  # In points. Rounding can tip the choice between two outputs.
-    training_loss: float  # Relative. Rounding grows from update to update.
+    training_loss: float  # Relative, and for each update, since rounding grows from one to the next.
 
 
-_IN_FLOAT32 = Rounding(loss=1e-4, percentage=0.1, training_loss=2e-3)
-_ON_ACCELERATORS = Rounding(loss=0.02, percentage=1.0, training_loss=0.05)
+_IN_FLOAT32 = Rounding(loss=2e-5, percentage=0.1, training_loss=2e-5)
+_ON_ACCELERATORS = Rounding(loss=0.02, percentage=1.0, training_loss=0.002)
 
 
 class Rescored(NamedTuple):
@@ -85,7 +85,7 @@ def rescore(directory: RunDirectory, config: Config, make_task: Callable[[], Tas
     def has_changed(name: str) -> bool:
         if name in PERCENTAGES:
             return abs(present[name] - recorded[name]) > rounding.percentage
-        return not math.isclose(present[name], recorded[name], rel_tol=rounding.loss, abs_tol=rounding.loss / 10)
+        return not math.isclose(present[name], recorded[name], rel_tol=rounding.loss, abs_tol=rounding.loss / 2)
 
     which = {name: recorded[name] for name in ("step", "averaged_steps") if name in recorded}
     changed = [name for name in config.metrics if name in recorded and has_changed(name)]

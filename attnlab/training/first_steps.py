@@ -18,6 +18,7 @@ from attnlab.training.state import group, hyperparameters
 
 # About a minute of work for each device.
 _MOST_CPU_FLOPS, _MOST_ACCELERATOR_FLOPS = 3e12, 1e16
+_FEWEST_UPDATES = 10  # Even the first update's loss has been rounded.
 
 
 def replay_first_steps(launch: Launch) -> list[str]:
@@ -39,7 +40,8 @@ def replay_first_steps(launch: Launch) -> list[str]:
     budget = jax.device_count() * (_MOST_CPU_FLOPS if devices.on_cpu() else _MOST_ACCELERATOR_FLOPS)
     if first["step"] * step_flops(program) > budget or (config.train.init_from and not find_parent(config)):
         return []
-    present, rounding = _first_line(launch, program, first["step"]), rounding_of(launch.directory).training_loss
+    present = _first_line(launch, program, first["step"])
+    rounding = rounding_of(launch.directory).training_loss * max(first["step"], _FEWEST_UPDATES)
     return [
         f"its training {name} up to step {first['step']} was {first[name]:.5g} and is now {loss:.5g}"
         for name, loss in present.items()
