@@ -79,6 +79,7 @@ def test_a_run_moves_to_two_hosts_and_back_and_equals_one_that_stayed(config, fl
     stayed, moved = tmp_path / "stayed", tmp_path / "moved"
     attnlab.train(config, stayed)
     attnlab.train(attnlab.make_config(config, {"train.steps": 3}), moved)
+    (moved / "computation.json").unlink()  # So that both processes must replay the run together.
     with two_processes("train.py", flag, f"--workdir={moved}", "--config.train.steps=6", "--json") as processes:
         (scores, log), (followers_scores, followers_log) = finish(processes)
     assert "2 x cpu in 2 processes" in log and not followers_scores and "step" not in followers_log

@@ -34,7 +34,7 @@ def with_files(name, folder, **files):
 
 
 def described(folder):
-    checkpoint = Checkpoint(str(folder))
+    checkpoint = Checkpoint(str(folder), folder / "run")
     return ARCHITECTURES[checkpoint.settings["model_type"]].describe(checkpoint)
 
 
@@ -229,3 +229,10 @@ def test_an_imported_model_abstains_where_the_questions_allow_it(tmp_path, monke
     assert run.predict([("q", "b")]) == ["b"]
     assert attnlab.load(tmp_path / "run", abstain="yes").predict([("q", "b")]) == [""]
     assert attnlab.load(tmp_path / "run", abstain="no").evaluate([("q", "b", "")]).outputs == ["b"]
+
+
+def test_a_run_may_be_named_after_the_model_that_it_imports(hub, tmp_path, monkeypatch):
+    shutil.copytree(STORED / "gpt2", tmp_path / "served")
+    monkeypatch.chdir(tmp_path)
+    attnlab.import_model("gpt2", "gpt2")
+    assert attnlab.load("gpt2").directory.manifest()["imported"]["revision"] == "commit"

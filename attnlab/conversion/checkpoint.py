@@ -34,13 +34,18 @@ _DESCRIPTIONS = [
 
 
 class Checkpoint:
-    """A model in a directory, or of that name on the Hub. Nothing large is fetched or read before `open_tensors`."""
+    """A model in a directory, or of that name on the Hub. Nothing large is fetched or read before `open_tensors`.
 
-    def __init__(self, source: str) -> None:
+    Args:
+        source: The directory or the name.
+        workdir: Where it is imported to. That is never the source, even if both are called gpt2.
+    """
+
+    def __init__(self, source: str, workdir: Path) -> None:
         self.name = source
         local = user_path(source)
-        self._is_local = local.is_dir()
-        if not self._is_local and (local.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source)):
+        self._is_local = local.is_dir() and local.resolve() != workdir
+        if not self._is_local and (local.is_file() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source)):
             raise UserError(
                 f"--source: {source} is neither a directory nor the name of a model on the Hugging Face Hub."
             )

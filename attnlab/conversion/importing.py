@@ -31,7 +31,7 @@ def import_model(source: str | os.PathLike[str], workdir: str | os.PathLike[str]
         # An import that was cut short has no checkpoint, and may be done again.
         if saved_steps(directory) or (directory.exists and "imported" not in directory.manifest()):
             raise UserError(f"{directory.path} holds a run. Choose another --workdir.")
-        checkpoint = Checkpoint(os.fspath(source))
+        checkpoint = Checkpoint(os.fspath(source), directory.path)
         architecture = _architecture_of(checkpoint)
         described = architecture.describe(checkpoint)
         _checked_config(checkpoint, described.settings)
