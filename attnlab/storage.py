@@ -98,6 +98,12 @@ def cache_directory() -> Path:
     return Path(os.environ.get("ATTNLAB_CACHE") or default).expanduser().resolve()
 
 
+def is_cache_writable() -> bool:
+    """Whether the cache can be written to, or made."""
+    cache = cache_directory()
+    return os.access(next(path for path in (cache, *cache.parents) if os.path.exists(path)), os.W_OK)  # noqa: PTH110
+
+
 def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
     """The directory that `build` filled for `key`. It gets its name only when it is complete.
 

@@ -134,6 +134,27 @@ def test_eval_says_what_has_changed_and_train_refuses(folder):
     assert "is stale" in launch(folder, "train.py", f"--config={run}/config.json", f"--workdir={run}", status=2)[1]
 
 
+def test_another_metric_is_reported_until_the_edit_is_undone(folder, swept):
+    def bits(report):
+        return losses(report, "valid_bits_per_byte")
+
+    replace(folder / "attnlab/tasks/lm.py", '"bits_per_byte": nll /', '"bits_per_byte": 2 * nll /')
+    report, _ = sweep(folder, "--seeds=2")
+    assert bits(report) == pytest.approx({run: 2 * score for run, score in bits(swept[1]).items()})
+    assert sum("scores it differently" in warning for warning in json.loads(report)["warnings"]) == 6
+    replace(folder / "attnlab/tasks/lm.py", "2 * nll /", "nll /")
+    assert bits(sweep(folder, "--seeds=2")[0]) == bits(swept[1])
+
+
+def test_an_edit_while_the_sweep_trains_is_noticed(folder):
+    """This encoding edits its own file as soon as a worker reads it, which only a worker does with arguments."""
+    edit = "import pathlib, sys\nif sys.argv[1:2] and sys.argv[1].isdecimal():\n"
+    edit += "    pathlib.Path(__file__).write_text(pathlib.Path(__file__).read_text().replace('-0.3 *', '-0.1 *', 1))\n"
+    (folder / "mine.py").write_text(MINE + edit)
+    report, messages = sweep(folder, "--seeds=3", status=2)
+    assert report == "" and named_as_stale(messages)[:2] == ["Steps, seed=0", "Steps, seed=1"]
+
+
 def test_an_edit_beyond_the_trained_length_is_scored_again_without_training(folder, swept):
     before = metrics_by_run(folder)
     replace(folder / "mine.py", "abs(key_position - query_position)", "(abs(key_position - query_position) % 16)")

@@ -89,9 +89,23 @@ class Comparison:
 
 
 def compare(
-    results: Sequence[Result], paths: list[str], metric: str, baseline: str, axes: Mapping[str, Axis] | None = None
+    results: Sequence[Result],
+    paths: list[str],
+    metric: str,
+    baseline: str,
+    axes: Mapping[str, Axis] | None = None,
+    notes: Sequence[str] = (),
 ) -> Comparison:
-    """`results` hold the test scores of the runs that `choose` picks. `axes` are those that were searched."""
+    """Ranks the variants, and tests their differences.
+
+    Args:
+        results: Every run. Those that `choose` picks hold their test scores.
+        paths: The settings that were swept.
+        metric: What chooses and ranks.
+        baseline: The variant that differences are from. If empty, the first.
+        axes: The settings that were searched, with their values or ranges.
+        notes: Further warnings for the report.
+    """
     standings = []
     for variant, runs in by_variant(results).items():
         chosen = choose(runs, metric)
@@ -115,7 +129,7 @@ def compare(
     standings = scored + [standing for standing in standings if not standing.chosen]
 
     lengths = _lengths(_chosen(standings))
-    warnings = unfair + caveats.of_sweep(results, metric)
+    warnings = [*unfair, *notes, *caveats.of_sweep(results, metric)]
     if lengths:
         first_metric = _length_metrics(scored[0].chosen[0], metric)[0]
         if reasons := comparability.of_lengths([run.on_test for run in _chosen(standings)], first_metric):

@@ -1,7 +1,6 @@
 """A sweep's report on runs that were trained in any way. What was swept is whatever differs between them."""
 
 import contextlib
-import dataclasses
 import os
 import shlex
 from collections.abc import Iterable, Sequence
@@ -76,10 +75,7 @@ def report(
         if stale := coordinator.find_stale_stored(placed):
             raise stale_error(placed, stale, "Leave them out of --runs, or train them again.")
         results = coordinator.score(coordinator.results(placed), metric, parse_lengths(lengths or ()))
-        comparison = compare(results, paths, metric, baseline or "")
-        comparison = dataclasses.replace(
-            comparison, warnings=comparison.warnings + coordinator.rescoring_notes(results)
-        )
+        comparison = compare(results, paths, metric, baseline or "", notes=coordinator.rescoring_notes(results))
         flags = {"runs": names, "workdir": [os.fspath(workdir)], "tune": tune, "lengths": lengths, "metric": [metric]}
         flags["baseline"] = [comparison.baseline]
         again = [f"--{name}={','.join(map(str, value))}" for name, value in flags.items() if value is not None]

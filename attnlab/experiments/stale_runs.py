@@ -37,8 +37,9 @@ def dry_plans(runs: Sequence[Placed], coordinator: Coordinator, retrain: bool) -
     return [plan | {"is_over": False} if index in stale else plan for index, plan in enumerate(plans)]
 
 
-def require_one_code(runs: Sequence[Placed], trained: Sequence[Placed], coordinator: Coordinator) -> None:
-    """After training. A worker that started after an edit has run other code than one that started before."""
+def require_one_code(runs: Sequence[Placed], plans: Plans, coordinator: Coordinator) -> None:
+    """Once the runs have trained as planned. A worker that started after an edit has run other code than the rest."""
+    trained = (placed for placed, plan in zip(runs, plans, strict=True) if not plan["is_over"])
     if all(has_same_code(run, point.config) for point, run in trained if run.exists):
         return
     if stale := coordinator.find_stale(runs, coordinator.plan(runs)):

@@ -1,7 +1,6 @@
 """A sweep, from its description to its report."""
 
 import contextlib
-import dataclasses
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -62,18 +61,14 @@ def run_sweep(
             runs = _Search(described, directory, coordinator, metric, retrain).run()
         else:
             coordinator.train(runs, plans, metric)
-            require_one_code(
-                runs, [run for run, plan in zip(runs, plans, strict=True) if not plan["is_over"]], coordinator
-            )
+            require_one_code(runs, plans, coordinator)
         if others := {run.path for run in directory.runs()} - {run.path for _, run in runs}:
             say(f"{len(others):,} earlier runs are not part of this sweep. They stay, and the report leaves them out.")
         results = coordinator.score(coordinator.results(runs), metric, described.lengths)
         for result in results:
             _keep_test_scores(result)
-        comparison = compare(results, described.paths, metric, described.baseline, described.tuned_axes)
-        comparison = dataclasses.replace(
-            comparison, warnings=comparison.warnings + coordinator.rescoring_notes(results)
-        )
+        notes = coordinator.rescoring_notes(results)
+        comparison = compare(results, described.paths, metric, described.baseline, described.tuned_axes, notes)
         stored = os.path.join(workdir, SWEEP_FILE)  # noqa: PTH118
         again = shlex.join(["attnlab-sweep", f"--config={stored}", f"--workdir={os.fspath(workdir)}"])
         directory.update(chosen={each.name: list(map(directory.name_of, each.chosen)) for each in comparison.scored})
@@ -151,9 +146,8 @@ class _Search:
         if runs := _place(points, self._sweep, self._directory):
             plans = current_plans(runs, self._coordinator, self._directory, self._retrain)
             self._coordinator.train(runs, plans, self._metric)
+            require_one_code(runs, plans, self._coordinator)
             self._runs |= {str(run[0]): run for run in runs}
-            trained = [run for run, plan in zip(runs, plans, strict=True) if not plan["is_over"]]
-            require_one_code(list(self._runs.values()), trained, self._coordinator)
 
 
 def _coordinator(described: Sweep, directory: SweepDirectory, resources: Resources) -> Coordinator:
@@ -173,8 +167,8 @@ def _place(points: Sequence[Point], described: Sweep, directory: SweepDirectory)
 
 
 def _keep_test_scores(result: Result) -> None:
-    """In the run's own scores.json, as training it alone would have."""
+    """In the run's own scores.json, as training it alone would have. Its validation scores stay as recorded."""
     if result.test.get("split") == "test":
         extras = ("split", "resampled", "lengths", "lengths_of", "trained_length")
         test = {name: score for name, score in result.test.items() if name not in extras}
-        result.directory.write_scores({"valid": result.valid, "test": test})
+        result.directory.write_scores((result.directory.scores() or {}) | {"test": test})

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attnlab import cluster, devices, sharding
+from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.computation import present_stamp
 from attnlab.runs.directory import Metrics, RunDirectory
-from attnlab.storage import cached, read_json, write_json
+from attnlab.storage import cached, is_cache_writable, read_json, write_json
 from attnlab.tasks.base import Task
 from configs.metrics import METRICS, PERCENTAGES
 from configs.paths import values
@@ -66,6 +67,7 @@ def rescore(directory: RunDirectory, config: Config, make_task: Callable[[], Tas
     steps = recorded.get("averaged_steps", [recorded["step"]])
 
     def evaluate() -> Metrics:
+        say(f"The code has changed since {directory.path} was trained. Scoring its validation set again.")
         for step in steps:
             checkpoints.verify(directory, step)
         task, weights = make_task(), sharding.replicate(checkpoints.mean_weights(directory, steps))
@@ -75,9 +77,10 @@ def rescore(directory: RunDirectory, config: Config, make_task: Callable[[], Tas
         write_json(folder / "scores.json", evaluate())
 
     key = [present_stamp(directory, config), checkpoints.identity(directory, steps), values(config), recorded]
+    # Several processes must all score, whatever their own caches hold. And scoring needs no place to write.
+    uses_cache = not cluster.has_partners() and is_cache_writable()
     try:
-        # Several processes must all score, whatever their own caches hold.
-        present = evaluate() if cluster.has_partners() else read_json(cached("rescored", key, store) / "scores.json")
+        present = read_json(cached("rescored", key, store) / "scores.json") if uses_cache else evaluate()
     except checkpoints.Damaged:
         return None
     rounding = rounding_of(directory)

@@ -77,7 +77,8 @@ class Launch:
         if self.step < steps:
             resumes = [*directory.manifest()["resumes"], {"step": self.step, **provenance()}]
             directory.update_manifest(resumes=resumes, diverged=None)
-        if self.damaged or not resume.has_same_scores(self.config, self.stored):
+        has_other_code = directory.computation().get("code") != self.code
+        if self.damaged or has_other_code or not resume.has_same_scores(self.config, self.stored):
             directory.forget_scores()
         directory.write_config(self.config)
         if self.step:
