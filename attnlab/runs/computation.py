@@ -73,7 +73,7 @@ def sketch(array: Any) -> Sketch:
     whole = len(flat) // _BUCKETS * _BUCKETS
     buckets = flat[:whole].reshape(-1, _BUCKETS).sum(axis=0, dtype=np.float64)
     buckets[: len(flat) - whole] += flat[whole:]
-    norm = np.sqrt(np.square(flat).sum(dtype=np.float64))
+    norm = np.sqrt(np.einsum("i,i->", flat, flat, dtype=np.float64))
     return [float(f"{number:.8g}") for number in (norm, *buckets @ _directions())]
 
 
