@@ -66,6 +66,15 @@ def test_a_known_sets_file_is_safe(run, tmp_path, monkeypatch):
     assert refuses(run, tmp_path / "multi30k/val.de.gz")
 
 
+def test_data_in_a_folder_named_like_a_known_set_is_safe(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path("multi30k:2/pairs.tsv")
+    path.parent.mkdir()
+    path.write_text("Hi.\tHallo.\n")
+    assert refuses(run, path, data=[str(path)])
+    assert not refuses(run, path, data=["multi30k:valid"])
+
+
 def test_an_earlier_versions_corpus_is_safe_from_another_working_directory(tmp_path):
     stored = shutil.copytree(STORED, tmp_path / "stored")
     assert refuses(attnlab.load(stored / "run"), stored / "train.tsv")

@@ -67,9 +67,7 @@ def scheme_of(data: PairConfig) -> columns.Scheme:
 
 
 def files_behind(spec: str) -> list[Path]:
-    """All that `spec` may stand for, as one name, as two, or as a known set of pairs."""
-    if known_name(spec, KNOWN_SETS):
-        return list(open_source(spec, "test").files)
+    """All the files that `spec` may stand for, as one name or as two."""
     readings = [list(map(files_named, names)) for names in comma_readings(spec)]
     complete = [reading for reading in readings if all(reading)]
     return [path for reading in complete[:1] or readings for files in reading for path in files]

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from attnlab.data.known import KNOWN_SETS
+from attnlab.data.shards import known_name
 from attnlab.data.sources import files_behind
 from attnlab.storage import user_path
 from configs.fields import Role
@@ -13,7 +14,7 @@ from configs.schema import Config
 
 def named_paths(spec: str) -> list[Path]:
     """The files or the folder that a setting such as `data.train` names, as absolute paths. A known set names none."""
-    if not spec or spec.partition(":")[0] in KNOWN_SETS:
+    if not spec or known_name(spec, KNOWN_SETS):
         return []
     with contextlib.suppress(OSError):  # Two long names and their comma may be too long for one.
         if (folder := user_path(spec)).is_dir():
