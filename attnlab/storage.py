@@ -126,6 +126,15 @@ def cached(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
     return directory
 
 
+def cached_json(kind: str, key: Any, compute: Callable[[], Any]) -> Any:
+    """What `compute` gave for `key`, read back from JSON. It is kept as `cached` keeps a directory."""
+
+    def store(directory: Path) -> None:
+        write_json(directory / "value.json", compute())
+
+    return read_json(cached(kind, key, store) / "value.json")
+
+
 def is_cached(kind: str, key: Any) -> bool:
     """Whether `cached` has built this."""
     return _cache_entry(kind, key).exists()

@@ -13,8 +13,10 @@ LONGEST_CONTEXT = 8192
 
 UNICODE_FORMS = ("nfc", "nfd", "nfkc", "nfkd")
 CLEANINGS = ("html", "control", "special", "lower", *UNICODE_FORMS)
+# These decide how an image or a clip is decoded.
+MEDIA_FORM = ("data.image_size", "data.image_width", "data.channels", "data.mels")
 # Besides the tokeniser, these turn an input into what a trained model expects.
-INPUT_FORM = ("data.clean", "data.image_size", "data.image_width", "data.channels", "data.mels")
+INPUT_FORM = ("data.clean", *MEDIA_FORM)
 
 
 def _longest(default: int, meaning: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from configs.data import MEDIA_FORM
 from configs.errors import UserError
 from configs.paths import values
 from configs.schema import Config
@@ -9,7 +10,6 @@ from configs.schema import Config
 # These always change the text of the validation set.
 _VALIDATION_TEXT = ("data.valid", "data.columns", "data.clean")
 # These change which examples are held out of the training data. Images and clips are picked by their decoded content.
-MEDIA_FORM = ("data.image_size", "data.image_width", "data.channels", "data.mels")
 _HELD_OUT = ("data.train", "data.test", "data.holdout", *MEDIA_FORM)
 _TOKENIZER = ("data.tokenizer", "data.vocab_size", "data.added_tokens")
 # These give a run its tokeniser, or the text that it is trained on.

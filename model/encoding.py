@@ -94,7 +94,7 @@ def with_room_for(spec: str, positions: int, own: Own = ()) -> str | None:
     inner = settings.pop("of", None)
     settings[kind.length_setting] = max(positions, settings.get(kind.length_setting, 0))
     settings |= {"of": inner} if inner else {}  # It must come last.
-    return ":".join([spec.partition(":")[0], *(f"{key}={value}" for key, value in settings.items())])
+    return _with_settings(spec, settings)
 
 
 def names_of(kind: type) -> tuple[str, str]:
@@ -111,5 +111,9 @@ def adjust(trained: str, wanted: str, own: Own = ()) -> str:
             raise UserError(
                 f"{key} of {trained} cannot change after training. These can: {', '.join(allowed) or 'none'}."
             )
-    settings = before | {key: value for key, value in changes.items() if key in allowed}
-    return ":".join([trained.partition(":")[0], *(f"{key}={value}" for key, value in settings.items())])
+    return _with_settings(trained, before | {key: value for key, value in changes.items() if key in allowed})
+
+
+def _with_settings(spec: str, settings: dict[str, Any]) -> str:
+    """The encoding that `spec` names, with `settings` in place of its own."""
+    return ":".join([spec.partition(":")[0], *(f"{key}={value}" for key, value in settings.items())])

@@ -18,10 +18,11 @@ from attnlab.data.tokenizer_training import TRAINERS
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.experiments.comparison import compare
 from attnlab.experiments.report import figures, finding, tables, write_report
-from attnlab.experiments.results import Result, choose, default_metric
+from attnlab.experiments.results import Result, choose
 from attnlab.runs.directory import RunDirectory
 from attnlab.sweep_files import make_sweep
 from configs.errors import UserError
+from configs.scoring import default_metric
 from tests import toys
 from tests.test_conversion import STORED
 

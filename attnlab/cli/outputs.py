@@ -9,6 +9,7 @@ from typing import Any
 from attnlab.data.addresses import DOWNLOADS
 from attnlab.data.audio import Excerpt
 from attnlab.data.downloads import local_copy
+from attnlab.data.fashion import SUBSET_FILE
 from attnlab.runs.directory import HELD_BY_A_RUN, RunDirectory
 from attnlab.runs.inputs import input_paths, named_paths
 from attnlab.storage import cache_directory
@@ -63,7 +64,7 @@ def _is_input(path: Path, run: Any, data: Sequence[str], read: Sequence[Path]) -
 
 def _is_known_set(path: Path) -> bool:
     """Whether it is one of the files under ATTNLAB_DATA."""
-    copies = map(local_copy, (*DOWNLOADS, "fashion-mnist/fashion-mnist-6k.npz"))
+    copies = map(local_copy, (*DOWNLOADS, SUBSET_FILE))
     return any(copy.samefile(path) for copy in copies if copy)
 
 

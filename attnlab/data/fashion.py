@@ -12,6 +12,7 @@ from attnlab.data.media import Item
 from attnlab.data.splits import Opened
 from attnlab.storage import cached
 
+SUBSET_FILE = "fashion-mnist/fashion-mnist-6k.npz"  # Under ATTNLAB_DATA.
 _CLASSES = ("t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 _PAIRS = {"train": 30_000, "valid": 500, "test": 1000}
 
@@ -58,4 +59,4 @@ def _subset() -> Path:
             arrays |= {f"x_{split}": images[kept], f"y_{split}": labels[kept]}
         np.savez(folder / "subset.npz", allow_pickle=False, **arrays)
 
-    return local_copy("fashion-mnist/fashion-mnist-6k.npz") or cached("downloads", "fashion", select) / "subset.npz"
+    return local_copy(SUBSET_FILE) or cached("downloads", "fashion", select) / "subset.npz"

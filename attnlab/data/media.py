@@ -14,7 +14,7 @@ from attnlab.data.cleaning import clean
 from attnlab.data.token_arrays import TokenArray
 from attnlab.data.vocabulary import Vocabulary
 from attnlab.messages import counting
-from attnlab.storage import cached, digest, read_json, user_path, write_json
+from attnlab.storage import cached, cached_json, digest, user_path
 from configs.data import DataConfig
 from configs.errors import UserError, WrongType
 
@@ -135,11 +135,11 @@ def prepare_media(data: DataConfig, reader: splits.Reader[Item], decoder: Decode
 def _bits_of_set(items: dict[str, Item], bits_in_use: Callable[[Any, str], int]) -> int:
     """One scale serves all `items`, so that a dark image stays darker than the others."""
 
-    def survey(folder: Path) -> None:
+    def survey() -> int:
         waiting = counting(items.values(), "Inspecting images", len(items))
-        write_json(folder / "bits.json", max(bits_in_use(item.content, item.name) for item in waiting))
+        return max(bits_in_use(item.content, item.name) for item in waiting)
 
-    return read_json(cached("image_bits", list(items), survey) / "bits.json")
+    return cached_json("image_bits", list(items), survey)
 
 
 def with_texts(media: Media, data: DataConfig, inherited: Vocabulary | None, longest_source: int) -> corpus.Corpus:

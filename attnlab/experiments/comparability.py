@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.storage import digest, file_digest
+from configs.data import MEDIA_FORM
 from configs.paths import values
 from configs.schema import Config
-from configs.scoring import MEDIA_FORM, is_per_token, window_settings
+from configs.scoring import is_per_token, window_settings
 
 _SHOWN = 4
 _SIGNATURES = {

@@ -10,18 +10,18 @@ from typing import Any
 from attnlab.experiments.comparison import compare
 from attnlab.experiments.coordinator import Coordinator, Resources
 from attnlab.experiments.report import Report, write_report
-from attnlab.experiments.results import default_metric
 from attnlab.experiments.stale_runs import stale_error
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.runs.directory import RunDirectory
 from attnlab.runs.finding import Names, find_runs, listed
 from attnlab.runs.resume import resolve
 from configs.axes import is_usually_tuned
+from configs.data import MEDIA_FORM
 from configs.errors import UserError, unknown
 from configs.fields import parse_lengths
 from configs.paths import override, values, with_own_code
 from configs.schema import Config
-from configs.scoring import MEDIA_FORM
+from configs.scoring import default_metric
 from configs.sweeps import Point, Variant, check_metric
 
 # These change how a run is computed or watched, and not what it is.

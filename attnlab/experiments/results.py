@@ -11,7 +11,6 @@ from attnlab.experiments.comparability import Scored
 from attnlab.runs.directory import Metrics, RunDirectory
 from configs.errors import UserError
 from configs.metrics import METRICS
-from configs.scoring import default_metric as default_metric
 from configs.sweeps import Point, Variant
 
 

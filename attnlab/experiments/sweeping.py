@@ -9,7 +9,7 @@ from typing import Any
 from attnlab.experiments.comparison import compare
 from attnlab.experiments.coordinator import Coordinator, Placed, Resources
 from attnlab.experiments.report import Report, write_report
-from attnlab.experiments.results import Result, by_variant, choose, default_metric
+from attnlab.experiments.results import Result, by_variant, choose
 from attnlab.experiments.stale_runs import current_plans, dry_plans, require_one_code
 from attnlab.experiments.sweep_directory import SweepDirectory
 from attnlab.messages import say
@@ -17,6 +17,7 @@ from attnlab.sweep_files import SWEEP_FILE, make_sweep
 from configs.errors import UserError
 from configs.metrics import METRICS
 from configs.schema import Config
+from configs.scoring import default_metric
 from configs.sweeps import Point, Sweep, Variant
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from attnlab import cluster, devices, sharding
@@ -10,7 +9,7 @@ from attnlab.messages import say
 from attnlab.runs import checkpoints
 from attnlab.runs.computation import present_stamp
 from attnlab.runs.directory import Metrics, RunDirectory
-from attnlab.storage import cached, is_cache_writable, read_json, write_json
+from attnlab.storage import cached_json, is_cache_writable
 from attnlab.tasks.base import Task
 from configs.metrics import METRICS, PERCENTAGES
 from configs.paths import values
@@ -73,14 +72,11 @@ def rescore(directory: RunDirectory, config: Config, make_task: Callable[[], Tas
         task, weights = make_task(), sharding.replicate(checkpoints.mean_weights(directory, steps))
         return task.evaluate(weights, [task.Example(**record) for record in directory.examples("valid")]).scores
 
-    def store(folder: Path) -> None:
-        write_json(folder / "scores.json", evaluate())
-
     key = [present_stamp(directory, config), checkpoints.identity(directory, steps), values(config), recorded]
     # Several processes must all score, whatever their own caches hold. And scoring needs no place to write.
     uses_cache = not cluster.has_partners() and is_cache_writable()
     try:
-        present = read_json(cached("rescored", key, store) / "scores.json") if uses_cache else evaluate()
+        present = cached_json("rescored", key, evaluate) if uses_cache else evaluate()
     except checkpoints.Damaged:
         return None
     rounding = rounding_of(directory)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from attnlab.training.counting import Counting
-from attnlab.training.program import Program
+from attnlab.training.program import Program, tree_bytes
 from attnlab.training.state import hyperparameters
 
 
@@ -24,13 +24,13 @@ class Cost(NamedTuple):
 
 def estimate_cost(program: Program | Counting) -> Cost:
     if isinstance(program, Counting):
-        return Cost(program.state.parameters, 0, sum(x.nbytes for x in jax.tree.leaves(program.state)))
+        return Cost(program.state.parameters, 0, tree_bytes(program.state))
     like = program.shapes
     _, parts, rows = program.dispatcher([0]).layout(0)
     objective = _objective(program, program.task, rows)
     kept = jax.eval_shape(lambda params: jax.vjp(objective, params), like.params)
-    arrays = jax.tree.leaves((like, [like.params] * (2 if parts > 1 else 1), kept))
-    return Cost(like.parameters, step_flops(program), sum(x.size * x.dtype.itemsize for x in arrays))
+    arrays = (like, [like.params] * (2 if parts > 1 else 1), kept)
+    return Cost(like.parameters, step_flops(program), tree_bytes(arrays))
 
 
 def step_flops(program: Program) -> float:

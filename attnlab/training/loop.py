@@ -119,7 +119,7 @@ def _advance(
             return
         if train.validates_at(dispatch.end):
             # This step is saved, so a signal need not wait. Several processes must leave together, though.
-            with signals.deferred(jax.process_count() > 1):
+            with signals.deferred(cluster.has_partners()):
                 for index in (index for index in np.flatnonzero(active).tolist() if not members[index].diverged):
                     members[index].validate(member(state, index))
         if train.saves_at(dispatch.end):

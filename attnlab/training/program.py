@@ -52,7 +52,7 @@ class Program:
 
     def require_room(self) -> None:
         """Refuses weights or batches that cannot fit, before any is made. Making them could hang the machine."""
-        state = _bytes((self.shapes, self.shapes.params))  # With a gradient.
+        state = tree_bytes((self.shapes, self.shapes.params))  # With a gradient.
         if self.members * state > (room := devices.memory_bytes()):
             raise devices.OutOfMemory(
                 f"Out of memory: {self.shapes.parameters:,} parameters need {self.members * state / 2**30:,.1f} GiB "
@@ -60,7 +60,7 @@ class Program:
                 "Lower model.width, or another of the model's sizes."
             )
         rows = self.batches.shapes[0][0] // jax.process_count()
-        batch = self.members * rows * _bytes(self.batches.rows(0, slice(1)))
+        batch = self.members * rows * tree_bytes(self.batches.rows(0, slice(1)))
         if _BATCHES_IN_MEMORY * batch > host.memory_bytes():
             raise devices.OutOfMemory(
                 f"Out of memory: one batch holds {batch / 2**30:,.1f} GiB of inputs. Lower train.batch_tokens."
@@ -119,7 +119,8 @@ class Program:
         )
 
 
-def _bytes(tree: Any) -> int:
+def tree_bytes(tree: Any) -> int:
+    """The size of a tree of arrays, or of the arrays that a tree of shapes stands for."""
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 

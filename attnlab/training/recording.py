@@ -1,10 +1,9 @@
 """What a launch writes to computation.json: which code it ran, and a sample of what that computes."""
 
-from pathlib import Path
 from typing import Any
 
 from attnlab.runs.inputs import data_sizes
-from attnlab.storage import cached, read_json, write_json
+from attnlab.storage import cached_json
 from attnlab.training.launch import Launch
 from attnlab.training.probe import probe, probe_compute
 from configs.fields import Role
@@ -19,10 +18,6 @@ def computation_of(launch: Launch) -> dict[str, Any]:
 def probed(launch: Launch) -> dict[str, Any]:
     """The launch's `probe`. It is cached, so the seeds of a setting share one."""
     config, corpus = launch.config, launch.corpus
-
-    def store(folder: Path) -> None:
-        write_json(folder / "probe.json", probe(launch.task(probe_compute(config)), corpus))
-
     settings = values(config, Role.MEMBER, Role.COMPILE, Role.DATA) | {"seed": None}
     key = [launch.code, settings, corpus.facts, corpus.vocabulary.digest]
-    return read_json(cached("probes", key, store) / "probe.json")
+    return cached_json("probes", key, lambda: probe(launch.task(probe_compute(config)), corpus))

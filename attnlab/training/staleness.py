@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from attnlab.runs.directory import Metrics, RunDirectory
 from attnlab.runs.inputs import data_sizes, named_paths
 from attnlab.runs.rescoring import rescore
 from attnlab.runs.run import make_task, sharing_tasks
-from attnlab.storage import cached, is_cached, read_json, write_json
+from attnlab.storage import cached_json, is_cached
 from attnlab.tasks.inference import OtherParameters
 from attnlab.training.first_steps import replay_first_steps
 from attnlab.training.launch import Launch, check_launch, prepare_corpus, preparing_once
@@ -104,10 +103,7 @@ class Checker:
         return self._with_scores(directory, config, reasons)
 
     def _cached_replay(self, launch: Launch) -> Verdict:
-        def store(folder: Path) -> None:
-            write_json(folder / "verdict.json", self._replay(launch))
-
-        return Verdict(*read_json(cached("verdicts", _key(launch), store) / "verdict.json"))
+        return Verdict(*cached_json("verdicts", _key(launch), lambda: self._replay(launch)))
 
     def _replay(self, launch: Launch) -> Verdict:
         directory, config = launch.directory, launch.config
@@ -180,11 +176,11 @@ def _is_unchanged(directory: RunDirectory, config: Config) -> bool:
 
 def _names_only_existing_files(config: Config) -> bool:
     """If so, an error in preparing them is not for want of a file or a download."""
-    needed = [spec for spec in (config.data.train, config.data.valid, config.data.test) if spec]
-    has_tokenizer = config.data.tokenizer in TRAINERS or named_paths(config.data.tokenizer)
-    return bool(has_tokenizer) and all(
-        map(named_paths, [*needed, *filter(None, values(config.model, Role.FILE).values())])
-    )
+    data = config.data
+    if data.tokenizer not in TRAINERS and not named_paths(data.tokenizer):
+        return False
+    specs = [data.train, data.valid, data.test, *values(config.model, Role.FILE).values()]
+    return all(named_paths(spec) for spec in specs if spec)
 
 
 def _changed_files(corpus: Corpus, directory: RunDirectory) -> list[str]:
